@@ -20,6 +20,8 @@ typedef enum tailrace_status {
     TAILRACE_ERROR_CALLBACK = 9,         /* the program's own callback failed */
     TAILRACE_ERROR_TIMEOUT = 10,         /* the time ran out; the call may be tried again */
     TAILRACE_ERROR_CLOSED = 11,          /* a stream of frames has ended */
+    TAILRACE_ERROR_IO = 12,              /* the system refused to open, read or write a file */
+    TAILRACE_ERROR_BAD_FILE = 13,        /* a file is too short, or its contents are malformed */
 } tailrace_status;
 
 /* A few words for the status, such as "out of memory". Never NULL. */
@@ -28,6 +30,9 @@ const char *tailrace_status_name(tailrace_status status);
 /* One line on the cause of the calling thread's latest failed call. Read it right after that call:
  * the thread's next call may replace it. Never NULL. */
 const char *tailrace_last_error(void);
+
+/* The errno behind that call's TAILRACE_ERROR_IO, such as ENOENT. 0 after any other failure. */
+int tailrace_last_errno(void);
 
 #ifdef __cplusplus
 }

@@ -6,13 +6,16 @@
 
 static _Thread_local tr_error_text last_error;
 
-void tr_error_set(const char *format, ...)
+/* `cause` follows after a colon, unless it is NULL. It may be the old message. */
+static void set_message(int number, const char *cause, const char *format, va_list arguments)
 {
     char message[TR_ERROR_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
+    /* A long path must not push its cause out of the line. */
+    size_t room = sizeof message - (cause ? tr_min(strlen(cause) + 2, sizeof message * 3 / 4) : 0);
+    vsnprintf(message, room, format, arguments);
+    size_t length = strlen(message);
+    if (cause)
+        snprintf(message + length, sizeof message - length, ": %s", cause);
 
     /* A message may quote a variable's value, and must stay one line of plain text. */
     for (char *c = message; *c; c++) {
@@ -20,6 +23,38 @@ void tr_error_set(const char *format, ...)
             *c = '?';
     }
     memcpy(last_error.text, message, strlen(message) + 1);
+    last_error.number = number;
+}
+
+void tr_error_set(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    set_message(0, NULL, format, arguments);
+    va_end(arguments);
+}
+
+tailrace_status tr_fail_io(int number, const char *format, ...)
+{
+    char cause[128];
+    va_list arguments;
+    va_start(arguments, format);
+    set_message(number, strerror_r(number, cause, sizeof cause), format, arguments);
+    va_end(arguments);
+    return TAILRACE_ERROR_IO;
+}
+
+void tr_error_prefix(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    set_message(last_error.number, last_error.text, format, arguments);
+    va_end(arguments);
+}
+
+int tailrace_last_errno(void)
+{
+    return last_error.number;
 }
 
 const char *tailrace_last_error(void)
@@ -30,6 +65,11 @@ const char *tailrace_last_error(void)
 tr_error_text tr_error_save(void)
 {
     return last_error;
+}
+
+void tr_error_restore(const tr_error_text *saved)
+{
+    last_error = *saved;
 }
 
 const char *tailrace_status_name(tailrace_status status)
@@ -59,6 +99,10 @@ const char *tailrace_status_name(tailrace_status status)
         return "timed out";
     case TAILRACE_ERROR_CLOSED:
         return "closed";
+    case TAILRACE_ERROR_IO:
+        return "input or output failed";
+    case TAILRACE_ERROR_BAD_FILE:
+        return "bad file";
     }
     return "unknown status";
 }

@@ -11,12 +11,20 @@
 /* The arguments may include tailrace_last_error(), to add to what a callee said. */
 void tr_error_set(const char *format, ...) TR_PRINTF(1);
 
+/* Sets the message to "FORMAT: strerror(number)", and yields TAILRACE_ERROR_IO. */
+tailrace_status tr_fail_io(int number, const char *format, ...) TR_PRINTF(2);
+
+/* Puts "FORMAT: " before the message, and keeps its errno. */
+void tr_error_prefix(const char *format, ...) TR_PRINTF(1);
+
 typedef struct tr_error_text {
     char text[TR_ERROR_MAX];
+    int number; /* for tailrace_last_errno */
 } tr_error_text;
 
-/* The message, to put back after a clean-up that may fail too. */
+/* The message, to put back after a clean-up that may fail too, or on another thread. */
 tr_error_text tr_error_save(void);
+void tr_error_restore(const tr_error_text *saved);
 
 /* Sets the message and yields the status: `return TR_FAIL(status, "why", ...)`. */
 #define TR_FAIL(status, ...) (tr_error_set(__VA_ARGS__), (tailrace_status)(status))

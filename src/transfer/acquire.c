@@ -67,7 +67,7 @@ static void fence_after_failure(const tr_scope *scope, tailrace_buffer *buffer, 
 {
     tr_error_text cause = tr_error_save();
     tr_buffer_set_fences(scope, buffer, stream);
-    tr_error_set("%s", cause.text);
+    tr_error_restore(&cause);
 }
 
 static void note_holder(tailrace_buffer *buffer, tr_side side, tailrace_access access)

@@ -102,7 +102,7 @@ static void discard(tailrace_copy *copy, bool finished)
     tailrace_event_destroy(copy->turn);
     tailrace_event_destroy(copy->finished);
     free(copy);
-    tr_error_set("%s", cause.text);
+    tr_error_restore(&cause);
 }
 
 tailrace_status tailrace_copy_start(void *dst, const void *src, size_t bytes, void *stream,

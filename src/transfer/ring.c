@@ -181,5 +181,5 @@ void tr_ring_release_after(const tr_scope *scope, const tr_lease *lease, void *c
         settled &= scope->backend->stream_wait(streams[i]) == TAILRACE_OK;
     atomic_fetch_or(settled ? &lease->ring->free_slots : &lease->ring->abandoned_slots,
                     lease->slots);
-    tr_error_set("%s", cause.text);
+    tr_error_restore(&cause);
 }
