@@ -1,6 +1,6 @@
 # What the subcommands share. Its headers are included as "cli/cli.h".
 add_library(tailrace_cli_common STATIC
-  beside.c child.c cli.c dtype.c input.c json.c link.c output.c table.c text.c)
+  beside.c child.c cli.c dtype.c input.c json.c link.c output.c progress.c table.c text.c)
 target_include_directories(tailrace_cli_common PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tailrace_cli_common PUBLIC tailrace_internal)
 file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

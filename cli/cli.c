@@ -9,6 +9,7 @@
 #include "backend/backend.h"
 #include "base/options.h"
 #include "base/size.h"
+#include "cli/progress.h"
 #include "cli/text.h"
 
 #define MAX_MESSAGE 1024
@@ -110,6 +111,7 @@ void tr_cli_wrong_usage(const struct argp_state *state, const char *format, ...)
 
 void tr_cli_error(const char *file, const char *format, ...)
 {
+    tr_progress_end();
     va_list arguments;
     va_start(arguments, format);
     say("tailrace", file, format, arguments);
