@@ -1,14 +1,23 @@
 # shellcheck shell=bash disable=SC2034
-# What the project needs from Debian or Ubuntu, and how to tell that it is there already.
+# What the project needs from Debian or Ubuntu and from PyPI, and how to tell that it is there already.
 
 build_packages=(gcc libc6-dev cmake ninja-build zlib1g-dev)
 test_packages=(g++ pkg-config libcmocka-dev python3-numpy python3-pytest)
 
+requirements=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../requirements-dev.txt")
+venv=${VENV_DIR:-$(dirname "$requirements")/build-venv}
+
+# The copy of the requirements is made last, so it also tells a finished install from a broken one.
+venv_is_current() {
+    cmp -s "$requirements" "$venv/requirements.txt"
+}
+
 # python_with MODULE...: prints an interpreter that has them all.
 python_with() {
-    local python modules
+    local python modules candidates=(python3 /usr/bin/python3)
+    ! venv_is_current || candidates=("$venv/bin/python" "${candidates[@]}")
     printf -v modules '%s,' "$@"
-    for python in python3 /usr/bin/python3; do
+    for python in "${candidates[@]}"; do
         "$python" -c "import sys,${modules%,}; print(sys.executable)" 2>/dev/null && return
     done
     return 1
@@ -34,6 +43,7 @@ is_present() {
     ninja-build) command -v ninja ;;
     python3-numpy) python_with numpy ;;
     python3-pytest) python_with numpy pytest ;;
+    python3-venv) "$(python_with numpy pytest)" -c "import ensurepip" ;;
     cmake | ffmpeg | pkg-config | clang | clang-format | clang-tidy | shellcheck) command -v "$1" ;;
     *) [[ $(dpkg-query -W -f '${db:Status-Status}' "$1") == installed ]] ;;
     esac >/dev/null 2>&1
@@ -61,4 +71,14 @@ install_missing() {
     as_root apt-get update -qq >&2 || true # one broken source need not stop the rest
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# The environment also sees its interpreter's own packages, so that tests find a PyTorch there.
+install_venv() {
+    venv_is_current && return
+    install_missing python3-numpy python3-pytest python3-venv || return
+    echo "Installing with pip into $venv" >&2
+    "$(python_with numpy pytest)" -m venv --system-site-packages "$venv" &&
+        "$venv/bin/pip" install --quiet --retries 1 --requirement "$requirements" >&2 &&
+        cp "$requirements" "$venv/requirements.txt"
 }
