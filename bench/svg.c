@@ -30,7 +30,7 @@ static void put_escaped(FILE *stream, const char *text)
 {
     while (*text) {
         uint32_t character;
-        size_t length = tr_text_decode(text, &character);
+        size_t length = tr_utf8_decode(text, &character);
         if (!tr_text_is_plain(character) || character == 0xfffe || character == 0xffff)
             fputc('?', stream);
         else if (character == '<' || character == '>' || character == '&')

@@ -10,13 +10,13 @@ void tr_json_print_string(const char *text, FILE *stream)
     fputc('"', stream);
     while (*text) {
         uint32_t character;
-        size_t length = tr_text_decode(text, &character);
+        size_t length = tr_utf8_decode(text, &character);
         if (character == '"' || character == '\\')
             fprintf(stream, "\\%c", *text);
         else if (tr_text_is_plain(character))
             fwrite(text, 1, length, stream);
         else
-            fprintf(stream, "\\u%04" PRIx32, character == TR_TEXT_INVALID ? 0xfffd : character);
+            fprintf(stream, "\\u%04" PRIx32, character == TR_UTF8_INVALID ? 0xfffd : character);
         text += length;
     }
     fputc('"', stream);

@@ -7,11 +7,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* What a byte that starts no valid UTF-8 sequence decodes to. */
-#define TR_TEXT_INVALID UINT32_MAX
-
-/* Decodes the character that `text` starts with, and returns its length: at least 1. */
-size_t tr_text_decode(const char *text, uint32_t *character);
+#include "formats/utf8.h"
 
 /* Whether a terminal shows the character as itself: not a control, a line break, or a mark that
  * reorders what follows. */

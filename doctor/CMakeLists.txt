@@ -1,7 +1,7 @@
 # `tailrace doctor`. Its headers are included as "doctor/kind.h".
 
 # What the recorder and the analysis share.
-add_library(tailrace_doctor_base STATIC index.c kind.c list.c)
+add_library(tailrace_doctor_base STATIC index.c kind.c)
 target_link_libraries(tailrace_doctor_base PUBLIC tailrace_cli_common)
 
 add_subdirectory(recorder)
@@ -24,7 +24,6 @@ add_library(tailrace_doctor STATIC
   report/words.c
   trace/collector.c
   trace/reader.c
-  trace/scanner.c
   trace/source.c)
 target_link_libraries(tailrace_doctor PUBLIC tailrace_doctor_base m PRIVATE ${CMAKE_DL_LIBS})
 set_source_files_properties(recording.c PROPERTIES

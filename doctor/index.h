@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "doctor/list.h"
+#include "base/list.h"
 
 /* No key, event or step: wherever the doctor keeps the number of one. */
 #define TR_NONE UINT32_MAX

@@ -5,6 +5,7 @@ add_library(tailrace_objects OBJECT
   base/copy_loop.c
   base/error.c
   base/host.c
+  base/list.c
   base/log.c
   base/meminfo.c
   base/numa.c
@@ -32,6 +33,12 @@ add_library(tailrace_objects OBJECT
   backend/cuda/driver.c
   backend/host/host_backend.c
   backend/host/host_stream.c
+  formats/literal.c
+  formats/npy.c
+  formats/npy_dtype.c
+  formats/scanner.c
+  formats/stranger.c
+  formats/utf8.c
   memory/block.c
   memory/budget.c
   memory/buffer.c

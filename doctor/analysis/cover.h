@@ -2,7 +2,7 @@
 #ifndef TR_DOCTOR_ANALYSIS_COVER_H
 #define TR_DOCTOR_ANALYSIS_COVER_H
 
-#include "doctor/list.h"
+#include "base/list.h"
 
 typedef struct tr_stretch {
     double start, end;

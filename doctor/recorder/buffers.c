@@ -4,8 +4,8 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
+#include "base/list.h"
 #include "base/util.h"
-#include "doctor/list.h"
 #include "doctor/recorder/records.h"
 
 #define BUFFER_BYTES (512 * TR_KIB)

@@ -4,7 +4,8 @@
 
 #include "cli/cli.h"
 #include "doctor/trace/collector.h"
-#include "doctor/trace/scanner.h"
+#include "doctor/trace/source.h"
+#include "formats/scanner.h"
 
 typedef struct field {
     const char *key;
@@ -223,10 +224,16 @@ static void warn_of_ending(reader *in)
                       offset);
 }
 
+static const char *supply(void *source, size_t *length)
+{
+    return tr_source_next(source, length);
+}
+
 bool tr_trace_read(const char *path, tr_trace *trace)
 {
     *trace = (tr_trace){0};
-    reader in = {.scanner.source = tr_source_open(path), .collector.trace = trace};
+    reader in = {.scanner = {.supply = supply, .source = tr_source_open(path)},
+                 .collector.trace = trace};
     if (!in.scanner.source)
         return false;
     trace->name = tr_source_name(in.scanner.source);

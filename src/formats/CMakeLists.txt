@@ -1,2 +1,3 @@
-add_library(tailrace_formats STATIC literal.c npy.c npy_dtype.c picture.c y4m.c)
+# The formats that only the command reads. The others are part of the library.
+add_library(tailrace_formats STATIC picture.c y4m.c)
 target_link_libraries(tailrace_formats PUBLIC tailrace_internal)

@@ -96,7 +96,7 @@ tailrace_status tr_literal_count(tr_literal *in, size_t *count)
     for (; is_digit(look(in, 0)); in->next++) {
         if (__builtin_mul_overflow(value, 10, &value) ||
             __builtin_add_overflow(value, look(in, 0) - '0', &value))
-            return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
+            return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
                            "the shape overflows: an extent is 2^63 or more");
     }
     in->next += look(in, 0) == 'L';

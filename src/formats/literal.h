@@ -34,8 +34,7 @@ bool tr_literal_accept(tr_literal *in, const char *token);
 
 /* Sets the error for a header that holds something other than `expected` here. */
 void tr_literal_complain(tr_literal *in, const char *expected);
-#define TR_LITERAL_FAIL(in, expected)                                                              \
-    (tr_literal_complain(in, expected), TAILRACE_ERROR_INVALID_ARGUMENT)
+#define TR_LITERAL_FAIL(in, expected) (tr_literal_complain(in, expected), TAILRACE_ERROR_BAD_FILE)
 
 bool tr_literal_at_string(tr_literal *in);
 

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/size.h"
+#include "formats/stranger.h"
 
 #define MAGIC_BYTES 6
 #define LENGTH_OFFSET (MAGIC_BYTES + 2)
@@ -22,33 +23,17 @@ static size_t text_offset(unsigned version)
     return LENGTH_OFFSET + (version == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
 }
 
-/* Names the files that people most often take for a .npy. */
 static tailrace_status refuse_stranger(const void *file, size_t bytes)
 {
-    static const struct {
-        const char *start;
-        const char *name;
-    } strangers[] = {
-        {"PK\x03\x04", "a zip archive, such as a .npz"},
-        {"\x1f\x8b", "compressed with gzip"},
-        {"version http", "a Git LFS pointer"},
-        {"\x80\x02", "pickled"},
-        {"\x80\x03", "pickled"},
-        {"\x80\x04", "pickled"},
-        {"\x80\x05", "pickled"},
-    };
-    for (size_t i = 0; i < TR_COUNT_OF(strangers); i++) {
-        size_t length = strlen(strangers[i].start);
-        if (bytes >= length && memcmp(file, strangers[i].start, length) == 0)
-            return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "not a .npy file: it seems to be %s",
-                           strangers[i].name);
-    }
-    return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "not a .npy file");
+    const char *name = tr_stranger_name(file, bytes);
+    if (name)
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "not a .npy file: it seems to be %s", name);
+    return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "not a .npy file");
 }
 
 static tailrace_status refuse_cut_off(size_t bytes)
 {
-    return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "cut off in the header, at byte %zu", bytes);
+    return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "cut off in the header, at byte %zu", bytes);
 }
 
 bool tr_npy_has_magic(const void *file, size_t bytes)
@@ -60,7 +45,7 @@ tailrace_status tr_npy_measure(const void *file, size_t bytes, size_t *header_by
 {
     const unsigned char *prefix = file;
     if (bytes == 0)
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "not a .npy file: it is empty");
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "not a .npy file: it is empty");
     if (!tr_npy_has_magic(file, bytes))
         return refuse_stranger(file, bytes);
     if (bytes < TR_NPY_PREFIX_BYTES)
@@ -76,7 +61,7 @@ tailrace_status tr_npy_measure(const void *file, size_t bytes, size_t *header_by
         length = length << 8 | prefix[i - 1];
     const size_t total = text_offset(version) + length;
     if (total < TR_NPY_PREFIX_BYTES)
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "malformed header: it has no text");
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "malformed header: it has no text");
     if (total > TR_NPY_MAX_HEADER_BYTES)
         return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "a header of %zu bytes is past the limit of %s",
                        total, tr_format_size(TR_NPY_MAX_HEADER_BYTES).text);
@@ -136,7 +121,7 @@ static tailrace_status read_entry(tr_literal *in, size_t index, void *context)
             return entries[i].read(in, &found->array);
         }
     }
-    return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
+    return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
                    "malformed header: the key '%.*s' is unknown or repeated",
                    (int)tr_min(key.length, 40), key.start);
 }
@@ -152,7 +137,7 @@ static tailrace_status measure_data(tr_npy *array)
         overflows |= __builtin_mul_overflow(bytes, tr_max(array->shape[i], 1), &bytes);
     }
     if (overflows || bytes > PTRDIFF_MAX - (empty ? 0 : array->header_bytes))
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
                        "the shape overflows: no file can hold that many bytes");
     array->data_bytes = empty ? 0 : bytes;
     return TAILRACE_OK;
@@ -178,8 +163,8 @@ tailrace_status tr_npy_parse(const void *file, size_t bytes, tr_npy *array)
         return TR_LITERAL_FAIL(&in, "only padding");
     for (size_t i = 0; i < TR_COUNT_OF(entries); i++) {
         if (!found.seen[i])
-            return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
-                           "malformed header: the key '%s' is missing", entries[i].key);
+            return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "malformed header: the key '%s' is missing",
+                           entries[i].key);
     }
     TR_TRY(measure_data(&found.array));
     *array = found.array;

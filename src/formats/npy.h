@@ -1,6 +1,6 @@
 /* The header of NumPy's .npy format, versions 1 to 3. The array's bytes follow it.
  *
- * A broken header gives TAILRACE_ERROR_INVALID_ARGUMENT; a pickled array, a later version or a
+ * A broken header gives TAILRACE_ERROR_BAD_FILE; a pickled array, a later version or a
  * header past a limit gives TAILRACE_ERROR_UNSUPPORTED. Messages may quote the file's bytes. */
 #ifndef TR_FORMATS_NPY_H
 #define TR_FORMATS_NPY_H

@@ -52,7 +52,7 @@ static bool accept_time_unit(tr_literal *code)
 
 static tailrace_status overflow(void)
 {
-    return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the size of the dtype overflows");
+    return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "the size of the dtype overflows");
 }
 
 static tailrace_status repeat(tr_npy_dtype *dtype, size_t times)
@@ -81,7 +81,7 @@ static tailrace_status read_code(tr_literal *in, tr_npy_dtype *dtype)
     if (tr_literal_count(&code, &dtype->bytes) != TAILRACE_OK ||
         !has_size(dtype->kind, dtype->bytes) || (is_time && !accept_time_unit(&code)) ||
         code.next != code.end)
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "malformed header: unknown dtype '%.*s'",
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "malformed header: unknown dtype '%.*s'",
                        (int)tr_min(text.length, 40), text.start);
     return repeat(dtype, dtype->kind == 'U' ? sizeof(uint32_t) : 1);
 }

@@ -31,7 +31,7 @@ static tailrace_status check_whole(const char *line, size_t bytes)
     if (bytes >= TR_Y4M_MAX_LINE)
         return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "the header is past the limit of %d bytes",
                        TR_Y4M_MAX_LINE);
-    return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "cut off in the header");
+    return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "cut off in the header");
 }
 
 /* The values of the tags that matter; NULL for one that is absent. */
@@ -65,10 +65,10 @@ static tags split_tags(char *text)
 static tailrace_status parse_extent(const char *value, const char *name, size_t *extent)
 {
     if (!value)
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the header gives no %s", name);
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "the header gives no %s", name);
     if (!tr_parse_count(value, extent))
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
-                       "the header's %s is \"%.32s\": expected a count", name, value);
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "the header's %s is \"%.32s\": expected a count",
+                       name, value);
     return TAILRACE_OK;
 }
 
@@ -76,7 +76,7 @@ static tailrace_status parse_extent(const char *value, const char *name, size_t 
 static tailrace_status parse_interlacing(const char *value, bool *interlaced)
 {
     if (value && (strlen(value) != 1 || !strchr("ptbm?", *value)))
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
                        "the header's interlacing is \"%.32s\": expected p, t, b, m or ?", value);
     *interlaced = value && strchr("tbm", *value);
     return TAILRACE_OK;
@@ -114,11 +114,11 @@ static tailrace_status parse_colour(const char *value, tr_pixel_format *format)
 tailrace_status tr_y4m_parse_header(const char *line, size_t bytes, tr_picture *picture)
 {
     if (bytes == 0 || !starts_with(line, bytes, STREAM_MAGIC))
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "not a Y4M stream: %s",
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "not a Y4M stream: %s",
                        bytes ? "it does not start with " STREAM_MAGIC : "it is empty");
     TR_TRY(check_whole(line, bytes));
     if (memchr(line, '\0', bytes))
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the header holds a zero byte");
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "the header holds a zero byte");
 
     char text[TR_Y4M_MAX_LINE];
     snprintf(text, sizeof text, "%.*s", (int)(bytes - 1), line);
@@ -140,8 +140,8 @@ tailrace_status tr_y4m_check_frame_line(const char *line, size_t bytes)
     if (starts_with(line, bytes, FRAME_MAGIC))
         return check_whole(line, bytes);
     if (tr_y4m_has_magic(line, bytes))
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "another stream starts in its place");
-    return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the header does not start with " FRAME_MAGIC);
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "another stream starts in its place");
+    return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "the header does not start with " FRAME_MAGIC);
 }
 
 bool tr_y4m_may_have_short_rows(const tr_picture *picture)

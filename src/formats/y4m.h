@@ -2,7 +2,7 @@
  *
  * The parsers take a line with its newline, or what there was before the input ended or
  * TR_Y4M_MAX_LINE was reached. Tags that do not affect the samples are left alone. A broken line
- * gives TAILRACE_ERROR_INVALID_ARGUMENT; an unknown colour space or a line or size past its limit
+ * gives TAILRACE_ERROR_BAD_FILE; an unknown colour space or a line or size past its limit
  * gives TAILRACE_ERROR_UNSUPPORTED. Messages may quote the file's bytes. */
 #ifndef TR_FORMATS_Y4M_H
 #define TR_FORMATS_Y4M_H

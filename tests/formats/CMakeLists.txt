@@ -1,4 +1,3 @@
 tailrace_add_c_test(npy)
-target_link_libraries(test_npy PRIVATE tailrace_formats)
 tailrace_add_c_test(y4m)
 target_link_libraries(test_y4m PRIVATE tailrace_formats)

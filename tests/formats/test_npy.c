@@ -136,7 +136,7 @@ TEST(broken_headers_are_refused_with_their_cause)
         {WITH_DESCR("[('a', '<f4', 1, 1)]"), "expected )"},
     };
     for (size_t i = 0; i < TR_COUNT_OF(cases); i++)
-        assert_refused(make_file(1, cases[i][0]), TAILRACE_ERROR_INVALID_ARGUMENT, cases[i][1]);
+        assert_refused(make_file(1, cases[i][0]), TAILRACE_ERROR_BAD_FILE, cases[i][1]);
 }
 
 TEST(objects_are_refused_as_pickled)
@@ -186,7 +186,7 @@ TEST(a_header_cut_anywhere_is_cut_off)
         const file part = {malloc(bytes), bytes};
         assert_non_null(part.data);
         memcpy(part.data, whole.data, bytes);
-        assert_refused(part, TAILRACE_ERROR_INVALID_ARGUMENT, "cut off");
+        assert_refused(part, TAILRACE_ERROR_BAD_FILE, "cut off");
     }
     free(whole.data);
 }

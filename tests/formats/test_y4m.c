@@ -41,7 +41,7 @@ TEST(headers_give_the_format_and_the_size)
 
 TEST(bad_headers_name_their_fault)
 {
-    const tailrace_status broken = TAILRACE_ERROR_INVALID_ARGUMENT;
+    const tailrace_status broken = TAILRACE_ERROR_BAD_FILE;
     const tailrace_status unsupported = TAILRACE_ERROR_UNSUPPORTED;
     tr_picture picture;
     assert_fails(parse_tags("H3", &picture), broken, "no width");
@@ -73,7 +73,7 @@ TEST(a_header_may_be_as_long_as_the_limit)
 
 TEST(frame_lines)
 {
-    const tailrace_status broken = TAILRACE_ERROR_INVALID_ARGUMENT;
+    const tailrace_status broken = TAILRACE_ERROR_BAD_FILE;
     assert_ok(tr_y4m_check_frame_line("FRAME\n", 6));
     assert_ok(tr_y4m_check_frame_line("FRAME Itpp Xa=b\n", 16));
     assert_fails(tr_y4m_check_frame_line("FRA", 3), broken, "cut off");

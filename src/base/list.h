@@ -1,6 +1,6 @@
 /* An array that grows. It starts as zero, and is freed with free(list.items). */
-#ifndef TR_DOCTOR_LIST_H
-#define TR_DOCTOR_LIST_H
+#ifndef TR_BASE_LIST_H
+#define TR_BASE_LIST_H
 
 #include <stdbool.h>
 #include <stdlib.h>

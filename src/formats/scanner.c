@@ -1,26 +1,48 @@
-#include "doctor/trace/scanner.h"
+#include "formats/scanner.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "formats/utf8.h"
 
 #define MAX_NUMBER 128 /* characters */
 #define MAX_EXPONENT 1000
 #define MAX_MAGNITUDE 4000000000000000000 /* so that two values can be subtracted */
 #define REPLACEMENT 0xfffd
 
-/* Text being collected. What does not fit is dropped. */
+/* Text being collected, in `whole` if that is set. If not, what does not fit is dropped. */
 typedef struct sink {
     char *text;
     size_t length, room;
+    tr_scan_string *whole;
 } sink;
+
+static void append(tr_scan_string *string, const char *bytes, size_t length)
+{
+    if (!TR_LIST_RESERVE(string->text, string->text.count + length + 1)) {
+        string->is_cut = true;
+        return;
+    }
+    memcpy(string->text.items + string->text.count, bytes, length);
+    string->text.count += length;
+}
 
 static void collect(sink *out, const char *bytes, size_t length)
 {
+    if (out->whole) {
+        append(out->whole, bytes, length);
+        return;
+    }
     length = tr_min(length, out->room - out->length);
     memcpy(out->text + out->length, bytes, length);
     out->length += length;
+}
+
+static void forgive(sink *out, bool is_malformed)
+{
+    if (out->whole)
+        out->whole->is_malformed |= is_malformed;
 }
 
 static bool fail(tr_scanner *scanner, tr_scan_state state)
@@ -34,7 +56,7 @@ static bool fail(tr_scanner *scanner, tr_scan_state state)
 static bool next_piece(tr_scanner *scanner)
 {
     size_t length;
-    scanner->at = tr_source_next(scanner->source, &length);
+    scanner->at = scanner->supply(scanner->source, &length);
     scanner->end = scanner->at + length;
     scanner->bytes_to_end += length;
     return length > 0;
@@ -89,24 +111,22 @@ static char take(tr_scanner *scanner)
 
 static void collect_character(sink *out, uint32_t character)
 {
-    if (character == 0 || (character >= 0xd800 && character <= 0xdfff))
-        character = REPLACEMENT;
-    static const unsigned char leads[] = {0x00, 0xc0, 0xe0, 0xf0};
-    const unsigned tail =
-        (unsigned)((character >= 0x80) + (character >= 0x800) + (character >= 0x10000));
-    char bytes[4] = {(char)(leads[tail] | character >> 6 * tail)};
-    for (unsigned i = 1; i <= tail; i++)
-        bytes[i] = (char)(0x80 | (character >> 6 * (tail - i) & 0x3f));
-    collect(out, bytes, tail + 1);
+    const bool is_half = character >= 0xd800 && character <= 0xdfff;
+    forgive(out, is_half);
+    if (out->whole)
+        out->whole->had_nul |= character == 0;
+    char bytes[TR_UTF8_MAX_BYTES];
+    collect(out, bytes, tr_utf8_encode(character == 0 || is_half ? REPLACEMENT : character, bytes));
 }
 
 /* After the backslash. Exporters leave Windows paths unescaped, so any letter may follow. */
-static uint32_t read_escape(tr_scanner *scanner)
+static uint32_t read_escape(tr_scanner *scanner, sink *out)
 {
-    static const char letters[] = "bfnrt", meanings[] = "\b\f\n\r\t";
+    static const char letters[] = "bfnrt\"\\/", meanings[] = "\b\f\n\r\t\"\\/";
     const char letter = take(scanner);
     if (letter != 'u') {
         const char *known = strchr(letters, letter);
+        forgive(out, !known || !letter);
         return (unsigned char)(known ? meanings[known - letters] : letter);
     }
     char digits[5] = "";
@@ -114,16 +134,17 @@ static uint32_t read_escape(tr_scanner *scanner)
                        strchr("0123456789abcdefABCDEF", *scanner->at);
          i++)
         digits[i] = *scanner->at++;
+    forgive(out, !digits[3]);
     return (uint32_t)strtoul(digits, NULL, 16);
 }
 
 /* A run of escapes, in which two may be the halves of one character. */
 static void read_escapes(tr_scanner *scanner, sink *out)
 {
-    uint32_t unit = read_escape(scanner);
+    uint32_t unit = read_escape(scanner, out);
     while (unit >> 10 == 0xd800 >> 10 && has_more(scanner) && *scanner->at == '\\') {
         scanner->at++;
-        const uint32_t next = read_escape(scanner);
+        const uint32_t next = read_escape(scanner, out);
         if (next >> 10 == 0xdc00 >> 10) {
             unit = 0x10000 + ((unit & 0x3ff) << 10 | (next & 0x3ff));
         } else {
@@ -139,6 +160,8 @@ static bool read_string(tr_scanner *scanner, sink *out)
     scanner->at++;
     while (has_more(scanner)) {
         const size_t plain = strcspn(scanner->at, "\"\\");
+        for (size_t i = 0; out->whole && i < plain; i++)
+            forgive(out, (unsigned char)scanner->at[i] < ' ');
         collect(out, scanner->at, plain);
         scanner->at += plain;
         if (scanner->at == scanner->end)
@@ -150,6 +173,15 @@ static bool read_string(tr_scanner *scanner, sink *out)
         read_escapes(scanner, out);
     }
     return fail(scanner, TR_SCAN_ENDED);
+}
+
+bool tr_scan_whole_string(tr_scanner *scanner, tr_scan_string *string)
+{
+    *string = (tr_scan_string){.text = string->text};
+    string->text.count = 0;
+    const bool ended = read_string(scanner, &(sink){.whole = string});
+    append(string, "", 1);
+    return ended;
 }
 
 static bool is_in_word(char c)

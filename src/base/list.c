@@ -1,4 +1,4 @@
-#include "doctor/list.h"
+#include "base/list.h"
 
 #include "base/util.h"
 

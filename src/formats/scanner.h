@@ -7,13 +7,16 @@
  *     }
  *
  * Once the state is not TR_SCAN_GOOD it stays so, and every call returns false. A call that meets a
- * value of another type than it reads skips the value, and returns false. */
-#ifndef TR_DOCTOR_TRACE_SCANNER_H
-#define TR_DOCTOR_TRACE_SCANNER_H
+ * value of another type than it reads skips the value, and returns false.
+ *
+ * It forgives what tracers get wrong. formats/strict_json.h reads through it and forgives nothing.
+ */
+#ifndef TR_FORMATS_SCANNER_H
+#define TR_FORMATS_SCANNER_H
 
 #include <stdint.h>
 
-#include "doctor/trace/source.h"
+#include "base/list.h"
 
 #define TR_SCAN_MAX_KEY 48
 
@@ -23,8 +26,12 @@ typedef enum tr_scan_state {
     TR_SCAN_INVALID,
 } tr_scan_state;
 
+/* The next piece of the text, followed by a NUL and valid until the next call. Empty at the end. */
+typedef const char *tr_scan_supply(void *source, size_t *length);
+
 typedef struct tr_scanner {
-    tr_source *source;
+    tr_scan_supply *supply;
+    void *source;
 
     /* The rest starts as zero. */
     tr_scan_state state;
@@ -60,6 +67,17 @@ bool tr_scan_element(tr_scanner *scanner);
 
 /* A string, or a number, true, false or null as it is spelt. It is cut to fit. */
 bool tr_scan_text(tr_scanner *scanner, char *text, size_t capacity);
+
+/* A string of any length, and what had to be forgiven in it. */
+typedef struct tr_scan_string {
+    TR_LIST(char) text; /* with its NUL; the caller frees the items */
+    bool is_cut;        /* for want of memory */
+    bool is_malformed;  /* a bare control character, an unknown escape or half a surrogate pair */
+    bool had_nul;       /* as an escape; like half a pair, it became U+FFFD */
+} tr_scan_string;
+
+/* Reads the string whose quote comes next. */
+bool tr_scan_whole_string(tr_scanner *scanner, tr_scan_string *string);
 
 /* A number, quoted or not, times 10 to the `decimals`. False if that does not fit 63 bits,
  * or is spelt in over 128 characters. */
