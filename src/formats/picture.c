@@ -68,7 +68,7 @@ bool tr_pixel_format_find(const char *name, tr_pixel_format *format)
 tailrace_status tr_picture_check(const tr_picture *picture)
 {
     if (picture->width == 0 || picture->height == 0)
-        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "a frame of %zu x %zu has no pixels",
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "a frame of %zu x %zu has no pixels",
                        picture->width, picture->height);
     if (tr_max(picture->width, picture->height) > TR_PICTURE_MAX_SIDE ||
         tr_picture_bytes(picture) > TR_PICTURE_MAX_BYTES)

@@ -130,7 +130,9 @@ tailrace_status tr_y4m_parse_header(const char *line, size_t bytes, tr_picture *
     TR_TRY(parse_extent(found.height, "height", &parsed.height));
     TR_TRY(parse_interlacing(found.interlacing, &parsed.interlaced));
     TR_TRY(parse_colour(colour ? colour : "420", &parsed.format));
-    TR_TRY(tr_picture_check(&parsed));
+    const tailrace_status status = tr_picture_check(&parsed);
+    if (status != TAILRACE_OK)
+        return status == TAILRACE_ERROR_INVALID_ARGUMENT ? TAILRACE_ERROR_BAD_FILE : status;
     *picture = parsed;
     return TAILRACE_OK;
 }
