@@ -10,6 +10,7 @@
 #include "cli/json.h"
 #include "cli/video_file.h"
 #include "ops/filter.h"
+#include "transfer/file.h"
 
 #define MAX_DEPTH 4
 /* Fewer frames are kept in flight where their inputs would take more than this. */
@@ -205,7 +206,7 @@ static void report_line(const job *work, FILE *stream)
  * after it there. */
 static bool keep_output(job *work)
 {
-    if (work->input_broken && work->output.replaces_input)
+    if (work->input_broken && work->output.file->replaces_source)
         return TR_CLI_FAIL(work->output.name, "left as it was; name another OUT to keep the frames "
                                               "before the broken one");
     return tr_output_commit(&work->output) && !work->input_broken;

@@ -2,12 +2,12 @@
 #ifndef TR_CLI_INPUT_H
 #define TR_CLI_INPUT_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include <tailrace/file.h>
 
 typedef struct tr_input {
     const char *name; /* for messages */
-    int fd;
+    tailrace_file *file;
+    int fd;       /* the file's */
     bool is_file; /* its size is known, and it can be read at any offset */
     size_t size;
     size_t offset;

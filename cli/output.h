@@ -6,17 +6,13 @@
 #ifndef TR_CLI_OUTPUT_H
 #define TR_CLI_OUTPUT_H
 
-#include <limits.h>
-#include <stdbool.h>
-#include <stddef.h>
+#include <tailrace/file.h>
 
 typedef struct tr_output {
     const char *name; /* for messages */
-    int fd;
-    bool is_stdout;          /* so that a report must go elsewhere */
-    bool replaces_input;     /* the data must be on the disk before the old file goes */
-    int folder;              /* where the file will appear; -1 if it is written directly */
-    char leaf[NAME_MAX + 1]; /* its name there */
+    tailrace_file *file;
+    uint64_t offset; /* where tr_output_write goes on */
+    bool is_stdout;  /* so that a report must go elsewhere */
 } tr_output;
 
 /* "-" is standard output. A symbolic link is followed, and an older file's mode is kept.
@@ -27,6 +23,9 @@ bool tr_output_open(const char *path, int input_fd, tr_output *output);
 bool tr_output_reserve(tr_output *output, size_t bytes);
 
 bool tr_output_write(tr_output *output, const void *data, size_t bytes);
+
+/* As tr_cli_check, for a call whose message names its file. */
+bool tr_output_check(tailrace_status status);
 
 /* Gives the file its name. */
 bool tr_output_commit(tr_output *output);

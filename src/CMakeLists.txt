@@ -58,11 +58,18 @@ add_library(tailrace_objects OBJECT
   pipeline/run.c
   transfer/acquire.c
   transfer/async_copy.c
+  transfer/batch.c
   transfer/by_driver.c
+  transfer/cargo.c
   transfer/copy.c
   transfer/courier.c
+  transfer/file.c
+  transfer/file_access.c
+  transfer/file_batch.c
+  transfer/file_create.c
   transfer/fill.c
   transfer/leg.c
+  transfer/manifest.c
   transfer/plan.c
   transfer/relay.c
   transfer/ring.c

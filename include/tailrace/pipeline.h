@@ -6,7 +6,10 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
+#include <tailrace/batch.h>
+#include <tailrace/file.h>
 #include <tailrace/status.h>
 #include <tailrace/stream.h>
 
@@ -57,10 +60,6 @@ typedef struct tailrace_chunk {
  * Returns 0, or a code of any meaning that ends the run with TAILRACE_ERROR_CALLBACK. */
 typedef int tailrace_chunk_launcher(const tailrace_chunk *chunk, void *user);
 
-/* Called on the same thread once the first `done` elements are complete.
- * Returns true to go on, or false to end the run with TAILRACE_ERROR_CANCELLED. */
-typedef bool tailrace_progress(size_t done, size_t count, void *user);
-
 typedef struct tailrace_array_layout {
     size_t element_bytes; /* an element may be a whole row or plane; 0 ends the list */
     /* For an input: the elements on each side of a chunk that the kernel reads too. */
@@ -95,6 +94,11 @@ tailrace_status tailrace_pipeline_create(const tailrace_pipeline_options *option
 /* NULL is ignored. */
 void tailrace_pipeline_destroy(tailrace_pipeline *pipeline);
 
+typedef struct tailrace_file_array {
+    tailrace_file *file;
+    uint64_t offset; /* of the first element */
+} tailrace_file_array;
+
 /* An output may be in place: at the address of an input that has the same layout and no halo. The
  * launcher then gets one address for both. Any other overlap with an output is refused. */
 typedef struct tailrace_job {
@@ -103,8 +107,11 @@ typedef struct tailrace_job {
     const void *inputs[TAILRACE_MAX_ARRAYS];
     void *outputs[TAILRACE_MAX_ARRAYS];
     void *user;                  /* for the launcher and for `progress` */
-    tailrace_progress *progress; /* may be NULL */
+    tailrace_progress *progress; /* told that the first so many elements are done; may be NULL */
     void *stream; /* the run starts after its work so far; as for tailrace_memcpy_async */
+    /* Arrays that are in files, and so have no address above. See docs/files.md for pipes. */
+    tailrace_file_array input_files[TAILRACE_MAX_ARRAYS];
+    tailrace_file_array output_files[TAILRACE_MAX_ARRAYS];
 } tailrace_job;
 
 /* Returns when the outputs are complete. However it ends, none of its work is still under way.

@@ -14,9 +14,11 @@
 #define TAILRACE_TAILRACE_H
 
 #include <tailrace/async_copy.h>
+#include <tailrace/batch.h>
 #include <tailrace/buffer.h>
 #include <tailrace/copy.h>
 #include <tailrace/device.h>
+#include <tailrace/file.h>
 #include <tailrace/frames.h>
 #include <tailrace/kernel.h>
 #include <tailrace/option.h>

@@ -134,7 +134,8 @@ typedef struct tr_backend {
      */
     tailrace_status (*copy)(void *dst, const void *src, size_t bytes);
     tailrace_status (*copy_async)(void *dst, const void *src, size_t bytes, void *stream);
-    /* These two only enqueue, in one call or in several. */
+    /* These three only enqueue, in one call or in several. */
+    tailrace_status (*copy_list)(const tr_copy_list *list, void *stream);
     tailrace_status (*copy_strided)(const tr_copy *copy);
     tailrace_status (*fill)(const tr_fill *fill);
 

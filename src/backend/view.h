@@ -17,6 +17,16 @@ typedef struct tr_copy {
     void *stream;
 } tr_copy;
 
+#define TR_COPY_LIST_MAX 256
+
+/* Flat copies that need no order among themselves. */
+typedef struct tr_copy_list {
+    size_t count;
+    void *dst[TR_COPY_LIST_MAX];
+    const void *src[TR_COPY_LIST_MAX];
+    size_t bytes[TR_COPY_LIST_MAX];
+} tr_copy_list;
+
 typedef struct tr_fill {
     tr_view dst;
     tailrace_extent extent;

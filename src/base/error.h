@@ -29,6 +29,12 @@ void tr_error_restore(const tr_error_text *saved);
 /* Sets the message and yields the status: `return TR_FAIL(status, "why", ...)`. */
 #define TR_FAIL(status, ...) (tr_error_set(__VA_ARGS__), (tailrace_status)(status))
 
+static inline tailrace_status tr_fail_as(tailrace_status status, const tr_error_text *saved)
+{
+    tr_error_restore(saved);
+    return status;
+}
+
 /* Returns a callee's failure. Only for where there is nothing to undo. */
 #define TR_TRY(call)                                                                               \
     do {                                                                                           \

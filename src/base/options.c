@@ -31,6 +31,7 @@ static tr_options values = {
     .pinned_max = TR_OPTION_AUTO,
     .device_max = TR_OPTION_AUTO,
     .huge_pages = 1,
+    .direct_io = TR_DIRECT_IO_AUTO,
 };
 
 /* A word, or its index. */
@@ -100,6 +101,8 @@ static const option table[] = {
       {PREFIX "DEVICE_MAX", "auto, or a size such as 2G", parse_size_or_auto,
        .value = &values.device_max},
       {PREFIX "HUGE_PAGES", "on or off", parse_choice, &values.huge_pages, .words = {"off", "on"}},
+      {PREFIX "DIRECT_IO", "auto, on or off", parse_choice, &values.direct_io,
+       .words = {"off", "on", "auto"}},
       {PREFIX "LOG", "off, info or debug", parse_choice, &values.log,
        .words = {"off", "info", "debug"}},
       {PREFIX "SYSROOT", "a folder", parse_folder, .value = values.sysroot},

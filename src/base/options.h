@@ -13,6 +13,12 @@
 #define TR_MAX_THREADS 64
 #define TR_MAX_DEVICES 64
 
+enum {
+    TR_DIRECT_IO_OFF,
+    TR_DIRECT_IO_ON,
+    TR_DIRECT_IO_AUTO
+};
+
 typedef struct tr_options {
     size_t backend; /* a tailrace_backend, or 0 for auto */
     size_t device;
@@ -20,6 +26,7 @@ typedef struct tr_options {
     size_t pinned_max; /* or TR_OPTION_AUTO */
     size_t device_max; /* or TR_OPTION_AUTO */
     size_t huge_pages; /* 0 or 1 */
+    size_t direct_io;  /* a TR_DIRECT_IO_* */
     size_t log;        /* a tr_log_level */
     char sysroot[PATH_MAX];
     char trace_dir[PATH_MAX];

@@ -47,7 +47,7 @@ static tailrace_status finish_block(tr_block *made, tailrace_status status, tr_b
     }
     tr_error_text cause = tr_error_save();
     tr_block_free(made);
-    return TR_FAIL(status, "%s", cause.text);
+    return tr_fail_as(status, &cause);
 }
 
 static tailrace_status charge_block(const tr_scope *scope, tr_block *block, tr_charge charge,

@@ -9,6 +9,7 @@
 #include "base/team.h"
 
 #define SAMPLED_PAGES 3
+#define MIN_SAMPLED_RANGE (8 * TR_MIB)
 
 static size_t page_size(void)
 {
@@ -66,8 +67,10 @@ void tr_pages_populate(void *address, size_t bytes)
 }
 
 /* The ends are left out: an allocator keeps its own records there. */
-bool tr_pages_untouched(const void *address, size_t bytes)
+bool tr_pages_absent(const void *address, size_t bytes)
 {
+    if (bytes < MIN_SAMPLED_RANGE)
+        return false;
     for (size_t i = 1; i <= SAMPLED_PAGES; i++) {
         uintptr_t sample = (uintptr_t)address + bytes / (SAMPLED_PAGES + 1) * i;
         unsigned char resident;
@@ -75,6 +78,20 @@ bool tr_pages_untouched(const void *address, size_t bytes)
             return false;
     }
     return true;
+}
+
+void tr_pages_prepare(void *address, size_t bytes)
+{
+    if (tr_pages_absent(address, bytes)) {
+        tr_pages_prefer_huge(address, bytes);
+        tr_pages_populate(address, bytes);
+    }
+}
+
+void tr_pages_read_ahead(const void *address, size_t bytes)
+{
+    const size_t before = (uintptr_t)address % page_size();
+    madvise((char *)address - before, before + bytes, MADV_WILLNEED);
 }
 
 void tr_pages_prefer_huge(void *address, size_t bytes)

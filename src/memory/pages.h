@@ -14,8 +14,16 @@ void tr_pages_unmap(void *address, size_t bytes);
 /* Gives the range its pages now, on all of the team's threads. Its contents are lost. */
 void tr_pages_populate(void *address, size_t bytes);
 
-/* Whether the range seems never to have been written, judged by a few pages. */
-bool tr_pages_untouched(const void *address, size_t bytes);
+/* Whether a range seems to have no pages in memory, judged by a few. One of less than 8 MiB is not
+ * worth asking about, and counts as present. */
+bool tr_pages_absent(const void *address, size_t bytes);
+
+/* For a range that is about to be overwritten: if its pages are absent, the team faults them in,
+ * which is faster than block by block. */
+void tr_pages_prepare(void *address, size_t bytes);
+
+/* Has a mapped file's pages read in one go. */
+void tr_pages_read_ahead(const void *address, size_t bytes);
 
 /* Asks for huge pages wholly inside a range that is about to be overwritten, if the option allows.
  * No page outside the range is affected, so the process does not grow by it. */

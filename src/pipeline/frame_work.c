@@ -204,7 +204,7 @@ static tailrace_status drain_if_failed(const tr_frame_path *path, tailrace_statu
     const tr_error_text cause = tr_error_save();
     for (size_t stage = 0; stage < TR_FRAME_STAGES; stage++)
         tailrace_stream_wait(path->streams[stage]);
-    return TR_FAIL(status, "%s", cause.text);
+    return tr_fail_as(status, &cause);
 }
 
 tailrace_status tr_frame_work_start(const tr_frame_path *path, tr_frame_work *work)

@@ -147,7 +147,7 @@ static bool wait_until(tailrace_frames *ring, uint64_t deadline_ns)
 static tailrace_status check_open(const tailrace_frames *ring)
 {
     if (ring->failure != TAILRACE_OK)
-        return TR_FAIL(ring->failure, "%s", ring->cause.text);
+        return tr_fail_as(ring->failure, &ring->cause);
     return ring->closed ? TR_FAIL(TAILRACE_ERROR_CLOSED, "the ring has been closed") : TAILRACE_OK;
 }
 

@@ -116,7 +116,7 @@ tailrace_status tailrace_pipeline_create(const tailrace_pipeline_options *option
         if (status != TAILRACE_OK) {
             const tr_error_text cause = tr_error_save();
             tailrace_pipeline_destroy(made);
-            return TR_FAIL(status, "%s", cause.text);
+            return tr_fail_as(status, &cause);
         }
     }
     *pipeline = made;
@@ -188,7 +188,7 @@ static tailrace_status find_memory(tr_run *run, size_t budget)
         const tr_error_text cause = tr_error_save();
         less = memory_of(run) / 2;
         if (less == 0 || plan_slots(run, less) != TAILRACE_OK)
-            return TR_FAIL(status, "%s", cause.text);
+            return tr_fail_as(status, &cause);
     }
 }
 

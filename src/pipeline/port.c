@@ -1,10 +1,13 @@
 #include "pipeline/port.h"
 
+#include <stdlib.h>
+
 #include <tailrace/strided.h>
 
 #include "backend/stream.h"
 #include "base/error.h"
 #include "transfer/copy.h"
+#include "transfer/file.h"
 
 /* Pages move whole, so layers narrower than this are left to fault in by themselves. */
 #define MIN_PREFETCHED_LAYER (64 * TR_KIB)
@@ -31,21 +34,43 @@ static size_t array_pitch(const tr_ports *ports, const tr_port *port)
     return ports->elements * port->layout.element_bytes;
 }
 
+/* In memory, or in the array's file. */
+static uint64_t start_of(const tr_port *port)
+{
+    return port->in_file.file ? port->in_file.offset : (uintptr_t)port->address;
+}
+
 static tailrace_status check_range(const tr_ports *ports, const tr_port *port, port_name name)
 {
-    if (!port->address)
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "%s %zu is NULL", name.role, name.number);
+    if (!port->address == !port->in_file.file)
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "%s %zu %s", name.role, name.number,
+                       port->address ? "has both an address and a file" : "is NULL");
     if (ports->elements > PTRDIFF_MAX / bytes_per_element(port) ||
-        (uintptr_t)port->address > UINTPTR_MAX - bytes_of(ports, port))
+        start_of(port) > UINT64_MAX - bytes_of(ports, port))
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
                        "the %zu elements of %s %zu run past the end of the address space",
                        ports->elements, name.role, name.number);
     return TAILRACE_OK;
 }
 
+static tailrace_status check_file(const tr_port *port, size_t gpus, size_t bytes, port_name name)
+{
+    const tailrace_file_range whole = {port->in_file.file, port->in_file.offset, NULL, bytes};
+    if (!whole.file->seekable && (port->layout.halo > 0 || port->layout.layers > 1 || gpus > 1))
+        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,
+                       "%s %zu is a pipe, which allows no halo, no layers and only one GPU",
+                       name.role, name.number);
+    return tr_file_check(whole, port->is_read);
+}
+
 static tailrace_status locate(const tr_scope *scope, const tailrace_device_info *device,
                               size_t gpus, size_t bytes, port_name name, tr_port *port)
 {
+    /* The CPU moves a file's bytes, as it does those of pageable memory. */
+    port->space = TR_SPACE_PAGEABLE;
+    if (port->in_file.file)
+        return check_file(port, gpus, bytes, name);
+
     tr_place place;
     TR_TRY(tr_range_locate(scope, port->address, bytes, name.role, &place));
     if (bytes > place.extent)
@@ -65,13 +90,14 @@ static tailrace_status locate(const tr_scope *scope, const tailrace_device_info 
 
 static bool overlap(const tr_ports *ports, const tr_port *a, const tr_port *b)
 {
-    return (uintptr_t)a->address < (uintptr_t)b->address + bytes_of(ports, b) &&
-           (uintptr_t)b->address < (uintptr_t)a->address + bytes_of(ports, a);
+    return a->in_file.file == b->in_file.file && start_of(a) < start_of(b) + bytes_of(ports, b) &&
+           start_of(b) < start_of(a) + bytes_of(ports, a);
 }
 
 static bool is_same_array(const tr_port *a, const tr_port *b)
 {
-    return a->address == b->address && a->layout.element_bytes == b->layout.element_bytes &&
+    return a->in_file.file == b->in_file.file && start_of(a) == start_of(b) &&
+           a->layout.element_bytes == b->layout.element_bytes &&
            a->layout.layers == b->layout.layers && a->layout.halo == b->layout.halo;
 }
 
@@ -101,6 +127,8 @@ static tailrace_status add(const tr_scope *scope, const tailrace_device_info *de
     TR_TRY(check_range(ports, &port, name));
     TR_TRY(find_twin(ports, &port, name, &added));
     if (added) {
+        if (port.in_file.file)
+            TR_TRY(check_file(&port, gpus, bytes_of(ports, &port), name));
         added->is_written = port.is_written;
     } else {
         TR_TRY(locate(scope, device, gpus, bytes_of(ports, &port), name, &port));
@@ -117,17 +145,19 @@ tailrace_status tr_ports_open(const tr_scope *scope, const tailrace_device_info 
 {
     *ports = (tr_ports){.elements = job->count, .periodic = options->periodic};
     for (size_t i = 0; i < TAILRACE_MAX_ARRAYS; i++) {
-        if ((job->inputs[i] && !options->inputs[i].element_bytes) ||
-            (job->outputs[i] && !options->outputs[i].element_bytes))
+        if (((job->inputs[i] || job->input_files[i].file) && !options->inputs[i].element_bytes) ||
+            ((job->outputs[i] || job->output_files[i].file) && !options->outputs[i].element_bytes))
             return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
                            "the job has more arrays than the pipeline has layouts");
     }
     for (size_t i = 0; i < TAILRACE_MAX_ARRAYS && options->inputs[i].element_bytes; i++) {
-        tr_port port = {options->inputs[i], (char *)job->inputs[i], .is_read = true};
+        tr_port port = {options->inputs[i], (char *)job->inputs[i], job->input_files[i],
+                        .is_read = true};
         TR_TRY(add(scope, device, gpus, port, i, ports));
     }
     for (size_t i = 0; i < TAILRACE_MAX_ARRAYS && options->outputs[i].element_bytes; i++) {
-        tr_port port = {options->outputs[i], job->outputs[i], .is_written = true};
+        tr_port port = {options->outputs[i], job->outputs[i], job->output_files[i],
+                        .is_written = true};
         TR_TRY(add(scope, device, gpus, port, i, ports));
     }
     return TAILRACE_OK;
@@ -182,7 +212,7 @@ tailrace_status tr_ports_route(tr_ports *ports, const tailrace_device_info *devi
     size_t managed_bytes = 0;
     for (tr_port *port = ports->all; port < ports->all + ports->count; port++) {
         /* On the host, all memory is as good as managed. */
-        const bool on_host = device->backend == TAILRACE_BACKEND_HOST;
+        const bool on_host = device->backend == TAILRACE_BACKEND_HOST && !port->in_file.file;
         const bool managed =
             schedule == TAILRACE_SCHEDULE_MANAGED && (port->space == TR_SPACE_MANAGED || on_host);
         port->direct =
@@ -264,6 +294,45 @@ void tr_ports_point(const tr_ports *ports, tr_slot slot, tailrace_chunk *chunk)
         chunk->outputs[i] = point(ports, ports->outputs[i], slot, chunk, &chunk->output_pitches[i]);
 }
 
+/* The same run of elements in each layer. */
+typedef struct band {
+    char *in_slot;
+    size_t slot_pitch;
+    size_t offset; /* in the array */
+    size_t array_pitch;
+    size_t bytes;
+} band;
+
+static tailrace_status copy_file_band(const tr_port *port, bool load, band part,
+                                      tailrace_stream *stream)
+{
+    const size_t layers = port->layout.layers;
+    tailrace_file_range *ranges = reallocarray(NULL, layers, sizeof *ranges);
+    if (!ranges)
+        return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory to list %zu layers", layers);
+    for (size_t i = 0; i < layers; i++)
+        ranges[i] = (tailrace_file_range){port->in_file.file,
+                                          port->in_file.offset + part.offset + i * part.array_pitch,
+                                          part.in_slot + i * part.slot_pitch, part.bytes};
+    const tailrace_batch_options options = {.struct_size = sizeof options, .stream = stream};
+    const tailrace_status status =
+        (load ? tailrace_file_read_batch : tailrace_file_write_batch)(ranges, layers, &options);
+    free(ranges);
+    return status;
+}
+
+static tailrace_status copy_band(const tr_port *port, bool load, band part, tailrace_stream *stream)
+{
+    if (port->in_file.file)
+        return copy_file_band(port, load, part, stream);
+    char *in_array = port->address + part.offset;
+    return load
+               ? tailrace_memcpy_2d_async(part.in_slot, part.slot_pitch, in_array, part.array_pitch,
+                                          part.bytes, port->layout.layers, stream)
+               : tailrace_memcpy_2d_async(in_array, part.array_pitch, part.in_slot, part.slot_pitch,
+                                          part.bytes, port->layout.layers, stream);
+}
+
 /* Copies the chunk with its halo. That takes a further copy each time the halo wraps. */
 static tailrace_status copy(const tr_ports *ports, const tr_port *port, bool load, tr_slot slot,
                             const tailrace_chunk *chunk, tailrace_stream *stream)
@@ -277,13 +346,8 @@ static tailrace_status copy(const tr_ports *ports, const tr_port *port, bool loa
     size_t at = (chunk->first + ports->elements - extra.before % ports->elements) % ports->elements;
     for (size_t left = extra.before + chunk->count + extra.after; left > 0; at = 0) {
         const size_t run = tr_min(left, ports->elements - at);
-        char *in_array = port->address + at * element;
-        if (load)
-            TR_TRY(tailrace_memcpy_2d_async(in_slot, pitch, in_array, array_pitch(ports, port),
-                                            run * element, port->layout.layers, stream));
-        else
-            TR_TRY(tailrace_memcpy_2d_async(in_array, array_pitch(ports, port), in_slot, pitch,
-                                            run * element, port->layout.layers, stream));
+        const band part = {in_slot, pitch, at * element, array_pitch(ports, port), run * element};
+        TR_TRY(copy_band(port, load, part, stream));
         in_slot += run * element;
         left -= run;
     }

@@ -12,7 +12,8 @@
 typedef struct tr_port {
     tailrace_array_layout layout;
     char *address;
-    bool is_read; /* both, for an output in place */
+    tailrace_file_array in_file; /* in place of an address, if it has a file */
+    bool is_read;                /* both, for an output in place */
     bool is_written;
     tr_space space;
     bool on_device; /* that runs all chunks */

@@ -272,7 +272,7 @@ static tailrace_status issue_all(tr_run *run)
 
     while (run->retired < run->issued[TR_STORE])
         TR_TRY(retire(run));
-    return run->stop ? TR_FAIL(run->stop, "%s", run->stop_message.text) : TAILRACE_OK;
+    return run->stop ? tr_fail_as(run->stop, &run->stop_message) : TAILRACE_OK;
 }
 
 /* Costs are for one element, so they hold for any count. */
@@ -296,5 +296,5 @@ tailrace_status tr_run_chunks(tr_run *run)
     const tr_error_text cause = tr_error_save();
     for (tr_lane *lane = pipeline->lanes; lane < end; lane++)
         tr_lane_settle(lane);
-    return TR_FAIL(status, "%s", cause.text);
+    return tr_fail_as(status, &cause);
 }

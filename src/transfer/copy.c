@@ -90,9 +90,8 @@ static tailrace_status make_plan(const tr_copy_call *call, tr_copy_plan *plan)
     const tr_copy *copy = &call->copy;
     tr_copy_request request = {
         .dst = call->dst.space, .src = call->src.space, .bytes = tr_extent_bytes(copy->extent)};
-    if (tr_extent_is_flat(copy->extent) && request.dst == TR_SPACE_PAGEABLE &&
-        request.bytes >= TR_PLAN_MIN_UNTOUCHED)
-        request.untouched = tr_pages_untouched(copy->dst.start, request.bytes);
+    request.cold_source = tr_extent_is_flat(copy->extent) && request.src == TR_SPACE_PAGEABLE &&
+                          tr_pages_absent(copy->src.start, request.bytes);
 
     /* In a default stream such a copy follows the work of both GPUs, which only the driver sees. */
     if (request.dst == TR_SPACE_DEVICE && request.src == TR_SPACE_DEVICE &&
@@ -106,16 +105,14 @@ static tailrace_status make_plan(const tr_copy_call *call, tr_copy_plan *plan)
     return TAILRACE_OK;
 }
 
-/* In a default stream, the driver may order a copy after the work of the memory's own GPU too. */
-static tailrace_status await_other_gpu(const tr_copy_call *call)
+tailrace_status tr_await_other_gpu(const tr_scope *scope, tr_place place, void *stream)
 {
-    tr_place place = call->dst.space == TR_SPACE_DEVICE ? call->dst : call->src;
-    if (place.space != TR_SPACE_DEVICE || place.device == call->scope->device ||
-        !tr_stream_is_default(call->copy.stream))
+    if (place.space != TR_SPACE_DEVICE || place.device == scope->device ||
+        !tr_stream_is_default(stream))
         return TAILRACE_OK;
     tr_scope other;
     TR_TRY(tr_enter_device(place.device, &other));
-    return tr_leave(&other, other.backend->stream_await_turn(call->copy.stream));
+    return tr_leave(&other, other.backend->stream_await_turn(stream));
 }
 
 /* The CPU may touch the user's memory, or hold slots, only once the stream has got to the copy.
@@ -124,7 +121,9 @@ static tailrace_status await_turn(const tr_copy_call *call, tr_copy_plan *plan, 
 {
     if (tr_route_is_ours(plan->route)) {
         TR_TRY(call->scope->backend->stream_await_turn(call->copy.stream));
-        TR_TRY(await_other_gpu(call));
+        TR_TRY(tr_await_other_gpu(call->scope,
+                                  call->dst.space == TR_SPACE_DEVICE ? call->dst : call->src,
+                                  call->copy.stream));
     }
     if (plan->window_bytes > 0) {
         tailrace_route route = tr_ring_lease(call->scope, tr_extent_bytes(call->copy.extent),
@@ -133,6 +132,47 @@ static tailrace_status await_turn(const tr_copy_call *call, tr_copy_plan *plan, 
             *plan = (tr_copy_plan){.route = route};
     }
     return TAILRACE_OK;
+}
+
+/* A copy as cargo. */
+typedef struct legs {
+    tr_copy on_cpu;
+    tr_copy on_link;
+    bool cold_source;
+} legs;
+
+static tailrace_status move_on_cpu(const void *contents, tr_stretch stretch,
+                                   const tr_copy_loop *loop)
+{
+    const legs *both = contents;
+    if (both->cold_source)
+        tr_pages_read_ahead(both->on_cpu.src.start + stretch.offset, stretch.bytes);
+    tr_leg_run_on_cpu(&both->on_cpu, stretch, loop);
+    return TAILRACE_OK;
+}
+
+static tailrace_status move_on_link(const void *contents, const tr_backend *backend,
+                                    tr_stretch stretch)
+{
+    return tr_leg_enqueue(backend, &((const legs *)contents)->on_link, stretch);
+}
+
+static tailrace_status move_by_team(const tr_copy_call *call, const tr_copy_plan *plan,
+                                    const tr_lease *lease)
+{
+    const tr_copy *copy = &call->copy;
+    legs both = {.on_cpu = *copy, .cold_source = plan->read_ahead};
+    const tr_cargo cargo = {.bytes = tr_extent_bytes(copy->extent),
+                            .upload = tr_space_is_host(call->src.space),
+                            .stream = copy->stream,
+                            .on_cpu = move_on_cpu,
+                            .on_link = move_on_link,
+                            .contents = &both};
+    if (plan->route == TAILRACE_ROUTE_HOST)
+        return tr_move_on_host(&cargo, plan);
+    both.on_cpu = cargo.upload ? tr_leg_inward(copy) : tr_leg_outward(copy);
+    both.on_link = cargo.upload ? tr_leg_outward(copy) : tr_leg_inward(copy);
+    return tr_stage(call->scope, &cargo, plan, lease);
 }
 
 static tailrace_status follow_plan(const tr_copy_call *call, const tr_copy_plan *plan,
@@ -144,16 +184,13 @@ static tailrace_status follow_plan(const tr_copy_call *call, const tr_copy_plan 
         tr_log(TR_LOG_DEBUG, "%zu bytes from %p to %p: %s", bytes, (void *)copy->src.start,
                (void *)copy->dst.start, tr_plan_describe(plan).text);
 
-    if (plan->prefault) {
-        tr_pages_prefer_huge(copy->dst.start, bytes);
-        tr_pages_populate(copy->dst.start, bytes);
-    }
-    if (plan->route == TAILRACE_ROUTE_STAGED)
-        TR_TRY(tr_stage(call->scope, copy, tr_space_is_host(call->src.space), plan, lease));
-    else if (plan->route == TAILRACE_ROUTE_RELAYED)
+    if (plan->threads > 0 && tr_extent_is_flat(copy->extent) &&
+        call->dst.space == TR_SPACE_PAGEABLE)
+        tr_pages_prepare(copy->dst.start, bytes);
+    if (plan->route == TAILRACE_ROUTE_RELAYED)
         TR_TRY(tr_relay(call->scope, copy, lease));
-    else if (plan->route == TAILRACE_ROUTE_HOST)
-        tr_copy_on_host(copy, plan);
+    else if (tr_route_is_ours(plan->route))
+        TR_TRY(move_by_team(call, plan, lease));
     else
         TR_TRY(tr_copy_by_driver(call));
     tr_route_add(plan->route, bytes);
@@ -229,6 +266,16 @@ static bool is_in_place(const tr_copy *copy)
            copy->dst.plane_pitch == copy->src.plane_pitch;
 }
 
+tailrace_status tr_check_apart(const void *dst, const void *src, size_t bytes)
+{
+    const uintptr_t to = (uintptr_t)dst;
+    const uintptr_t from = (uintptr_t)src;
+    if (tr_max(to, from) - tr_min(to, from) < bytes)
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
+                       "the %zu bytes at %p overlap their source at %p", bytes, dst, src);
+    return TAILRACE_OK;
+}
+
 /* On success the call has a scope, to be left. */
 static tailrace_status open_call(const tr_copy *copy, tr_scope *scope, tr_copy_call *call)
 {
@@ -237,12 +284,8 @@ static tailrace_status open_call(const tr_copy *copy, tr_scope *scope, tr_copy_c
     call->scope = scope;
     call->copy = tr_copy_simplify(*copy);
 
-    uintptr_t to = (uintptr_t)copy->dst.start;
-    uintptr_t from = (uintptr_t)copy->src.start;
-    if (!is_in_place(&call->copy) && tr_max(to, from) - tr_min(to, from) < call->copy.extent.width)
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
-                       "the %zu bytes at %p overlap their source at %p", call->copy.extent.width,
-                       (void *)copy->dst.start, (void *)copy->src.start);
+    if (!is_in_place(&call->copy))
+        TR_TRY(tr_check_apart(copy->dst.start, copy->src.start, call->copy.extent.width));
     return tr_stream_enter(copy->stream, scope, &call->copy.stream);
 }
 

@@ -31,4 +31,15 @@ static inline tailrace_status tr_range_locate(const tr_scope *scope, const void 
     return status == TAILRACE_OK ? tr_view_locate(scope, view, extent, side, place) : status;
 }
 
+/* How far a located range is known to lie in one allocation: a reservation may hold many. */
+static inline size_t tr_place_sure_extent(tr_place place, size_t bytes)
+{
+    return place.may_have_holes || tr_space_is_host(place.space) ? bytes : place.extent;
+}
+
+tailrace_status tr_check_apart(const void *dst, const void *src, size_t bytes);
+
+/* In a default stream, the driver may order a copy after the work of the memory's own GPU too. */
+tailrace_status tr_await_other_gpu(const tr_scope *scope, tr_place place, void *stream);
+
 #endif

@@ -144,5 +144,5 @@ tailrace_status tr_errand_wait(const tr_errand *errand)
         pthread_cond_wait(&errand_ended, &lock);
     pthread_mutex_unlock(&lock);
     return errand->status == TAILRACE_OK ? TAILRACE_OK
-                                         : TR_FAIL(errand->status, "%s", errand->message.text);
+                                         : tr_fail_as(errand->status, &errand->message);
 }

@@ -36,6 +36,18 @@
 /* A smaller host copy may still be in the cache when the program reads it. */
 #define MIN_STREAMING_HOST_COPY (16 * TR_MIB)
 
+/* A block of a file is a system call. Storage wants few large reads, and many bytes in flight
+ * however few the threads are. */
+#define FILE_BLOCK (256 * TR_KIB)
+#define MIN_COLD_BLOCK (1 * TR_MIB)
+#define COLD_BYTES_IN_FLIGHT (16 * TR_MIB)
+
+/* File systems let one thread at a time write to a file. A second one only keeps the lock busy. */
+#define WRITING_THREADS 2
+#define WRITE_BLOCK (2 * TR_MIB)
+
+#define PIPE_WINDOW (4 * TR_MIB)
+
 static tailrace_route choose_route(const tailrace_device_info *device, size_t threads,
                                    const tr_copy_request *request)
 {
@@ -81,14 +93,44 @@ tr_copy_plan tr_plan_copy(const tailrace_device_info *device, size_t threads,
             tr_min(request->bytes, tr_min(plan.threads * WINDOW_PER_THREAD, MAX_WINDOW));
     if (plan.route == TAILRACE_ROUTE_HOST && request->bytes < MIN_TEAM_HOST_COPY)
         plan.threads = 1;
-    plan.prefault = request->untouched && request->bytes >= TR_PLAN_MIN_UNTOUCHED;
-    plan.block_bytes = choose_block(request->bytes, plan.threads);
+    plan.read_ahead = request->cold_source;
+    plan.block_bytes =
+        plan.read_ahead ? MIN_COLD_BLOCK : choose_block(request->bytes, plan.threads);
     if (request->dst == TR_SPACE_DEVICE && request->bytes >= MIN_CACHING_UPLOAD)
         plan.caching_lead_bytes = plan.threads * CACHING_LEAD_PER_THREAD;
     plan.min_piece_bytes = MIN_PIECE;
     plan.max_piece_bytes = MAX_PIECE;
     plan.streaming =
         plan.route == TAILRACE_ROUTE_STAGED || request->bytes >= MIN_STREAMING_HOST_COPY;
+    return plan;
+}
+
+static tailrace_route choose_file_route(const tailrace_device_info *device,
+                                        const tr_file_request *request)
+{
+    if (!request->on_device)
+        return TAILRACE_ROUTE_HOST;
+    /* A pipe can block for ever, and so holds neither slots nor workers. */
+    if (request->pipe)
+        return TAILRACE_ROUTE_ONE_THREAD;
+    return device->registers_memory ? TAILRACE_ROUTE_STAGED : TAILRACE_ROUTE_PLATFORM;
+}
+
+tr_copy_plan tr_plan_file(const tailrace_device_info *device, size_t threads,
+                          const tr_file_request *request)
+{
+    tr_copy_plan plan = {
+        .route = choose_file_route(device, request),
+        .threads = tr_min(threads, request->reading ? MAX_THREADS : WRITING_THREADS),
+        .block_bytes = request->reading ? FILE_BLOCK : WRITE_BLOCK,
+        .window_bytes = tr_min(request->bytes, request->pipe ? PIPE_WINDOW : MAX_WINDOW),
+        .min_piece_bytes = MIN_PIECE,
+        .max_piece_bytes = MAX_PIECE,
+    };
+    if (request->pipe)
+        plan.threads = 1;
+    while (request->cold && plan.block_bytes * plan.threads < COLD_BYTES_IN_FLIGHT)
+        plan.block_bytes *= 2;
     return plan;
 }
 

@@ -14,16 +14,13 @@
 /* The driver has room to queue an upload of this much pageable memory behind a busy stream. */
 #define TR_PLAN_MAX_QUEUED (2 * TR_MIB)
 
-/* Below this, whether the destination is untouched changes no plan, and is not worth asking. */
-#define TR_PLAN_MIN_UNTOUCHED (8 * TR_MIB)
-
 typedef struct tr_copy_request {
     tr_space dst;
     tr_space src;
     size_t bytes;
 
     bool between_strangers; /* two GPUs that cannot reach each other */
-    bool untouched;         /* the destination is pageable, and has no pages yet */
+    bool cold_source;       /* its pages are not in memory: a mapped file, as a rule */
 } tr_copy_request;
 
 /* A thread copies a block at a time; the driver is handed a piece, which is whole blocks. */
@@ -36,13 +33,25 @@ typedef struct tr_copy_plan {
     size_t max_piece_bytes;
     /* An upload this far ahead of the link goes over to ordinary stores; 0 for never. */
     size_t caching_lead_bytes;
-    bool streaming; /* stores that bypass the cache */
-    bool prefault;  /* fault the destination in first, which is faster than block by block */
+    bool streaming;  /* stores that bypass the cache */
+    bool read_ahead; /* ask for a block of the source at once, and not fault by fault */
 } tr_copy_plan;
 
 /* `threads` may be busy at once. Routes that depend on the moment are chosen later. */
 tr_copy_plan tr_plan_copy(const tailrace_device_info *device, size_t threads,
                           const tr_copy_request *request);
+
+typedef struct tr_file_request {
+    size_t bytes;
+    bool reading;
+    bool on_device; /* the memory; otherwise it is the host's, and `device` may be NULL */
+    bool pipe;
+    bool cold;
+} tr_file_request;
+
+/* The driver cannot take a file. Where the route is one of its, the window is ordinary memory. */
+tr_copy_plan tr_plan_file(const tailrace_device_info *device, size_t threads,
+                          const tr_file_request *request);
 
 typedef struct tr_plan_text {
     char text[160];

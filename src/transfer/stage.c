@@ -1,9 +1,10 @@
 #include "transfer/stage.h"
 
 #include "base/error.h"
+#include "base/numa.h"
 #include "base/team.h"
 #include "base/thread.h"
-#include "transfer/leg.h"
+#include "memory/pages.h"
 
 /* One piece moving and two behind it keep the link busy while the caller looks away. */
 #define MAX_PIECES 3
@@ -14,15 +15,6 @@
 #define MIN_UPLOAD_THREADS 2
 #define MIN_DOWNLOAD_THREADS 8
 
-/* How a copy is cut up. */
-typedef struct blocks {
-    tr_copy on_cpu; /* what the team does */
-    const tr_copy_loop *loop;
-    size_t bytes;
-    size_t bytes_each;
-    size_t count;
-} blocks;
-
 typedef struct piece {
     void *event; /* recorded behind it; created on first use */
     size_t end;  /* the block after its last */
@@ -31,14 +23,14 @@ typedef struct piece {
 /* Positions count blocks: landed <= sent <= blocks.count. */
 typedef struct staging {
     tr_job job;
-    blocks blocks;
+    tr_blocks blocks;
+    const tr_copy_loop *loop;
     bool upload;
     char *window;
     size_t window_blocks;
     atomic_bool caching; /* blocks are filled with ordinary stores for now */
 
     alignas(TR_CACHE_LINE) const tr_backend *backend; /* from here on, the caller's alone */
-    tr_copy on_link;
     size_t threads;
     size_t caching_lead;
     size_t min_piece;
@@ -50,22 +42,9 @@ typedef struct staging {
     piece pieces[MAX_PIECES];
 } staging;
 
-static blocks cut_into_blocks(tr_copy on_cpu, const tr_copy_plan *plan, size_t bytes_each)
+static const tr_copy_loop *loop_for(const tr_copy_plan *plan)
 {
-    size_t bytes = tr_extent_bytes(on_cpu.extent);
-    return (blocks){
-        .on_cpu = on_cpu,
-        .loop = plan->streaming ? tr_copy_loop_best() : &tr_copy_loop_plain,
-        .bytes = bytes,
-        .bytes_each = bytes_each,
-        .count = tr_divide_up(bytes, bytes_each),
-    };
-}
-
-static tr_stretch stretch_of(const blocks *all, size_t first, size_t count, char *packed)
-{
-    size_t offset = first * all->bytes_each;
-    return (tr_stretch){offset, tr_min(count * all->bytes_each, all->bytes - offset), packed};
+    return plan->streaming ? tr_copy_loop_best() : &tr_copy_loop_plain;
 }
 
 static char *window_address(const staging *s, size_t block)
@@ -75,10 +54,10 @@ static char *window_address(const staging *s, size_t block)
 
 static void move_block(void *context, size_t block)
 {
-    const staging *s = context;
+    staging *s = context;
     bool caching = atomic_load_explicit(&s->caching, memory_order_relaxed);
-    tr_leg_run_on_cpu(&s->blocks.on_cpu, stretch_of(&s->blocks, block, 1, window_address(s, block)),
-                      caching ? &tr_copy_loop_plain : s->blocks.loop);
+    tr_blocks_move(&s->blocks, block, window_address(s, block),
+                   caching ? &tr_copy_loop_plain : s->loop);
 }
 
 static size_t pieces_in_flight(const staging *s)
@@ -145,13 +124,15 @@ static void pace_team(staging *s, size_t copied)
 
 static tailrace_status send_piece(staging *s, size_t length)
 {
-    TR_TRY(tr_leg_enqueue(s->backend, &s->on_link,
-                          stretch_of(&s->blocks, s->sent, length, window_address(s, s->sent))));
+    const tr_cargo *cargo = s->blocks.cargo;
+    TR_TRY(
+        cargo->on_link(cargo->contents, s->backend,
+                       tr_blocks_stretch(&s->blocks, s->sent, length, window_address(s, s->sent))));
 
     piece *next = &s->pieces[s->pieces_sent % MAX_PIECES];
     if (!next->event)
         TR_TRY(s->backend->event_create(false, &next->event));
-    TR_TRY(s->backend->event_record(next->event, s->on_link.stream));
+    TR_TRY(s->backend->event_record(next->event, cargo->stream));
     s->sent += length;
     next->end = s->sent;
     s->pieces_sent++;
@@ -176,6 +157,7 @@ static tailrace_status run(staging *s)
     const size_t count = s->blocks.count;
     for (unsigned turns = 0;;) {
         size_t copied = tr_job_finished(&s->job);
+        TR_TRY(tr_blocks_review(&s->blocks, tr_min(copied, s->landed)));
         if (copied == count && s->landed == count)
             return TAILRACE_OK;
         pace_team(s, copied);
@@ -200,53 +182,98 @@ static tailrace_status run(staging *s)
     }
 }
 
-tailrace_status tr_stage(const tr_scope *scope, const tr_copy *copy, bool upload,
-                         const tr_copy_plan *plan, const tr_lease *lease)
+/* After a failure, the stream may still be using the window. */
+static tailrace_status pass_through(const tr_scope *scope, const tr_cargo *cargo,
+                                    const tr_copy_plan *plan, char *window, size_t window_bytes)
 {
     size_t block_bytes = plan->block_bytes;
-    while (lease->bytes / block_bytes < MIN_WINDOW_BLOCKS)
+    while (window_bytes / block_bytes < MIN_WINDOW_BLOCKS)
         block_bytes /= 2;
 
     staging s = {
-        .blocks =
-            cut_into_blocks(upload ? tr_leg_inward(copy) : tr_leg_outward(copy), plan, block_bytes),
-        .upload = upload,
-        .window = lease->start,
-        .window_blocks = lease->bytes / block_bytes,
+        .loop = loop_for(plan),
+        .upload = cargo->upload,
+        .window = window,
+        .window_blocks = window_bytes / block_bytes,
         .backend = scope->backend,
-        .on_link = upload ? tr_leg_outward(copy) : tr_leg_inward(copy),
-
     };
+    tr_blocks_init(&s.blocks, cargo, block_bytes);
     /* A copy that wraps must leave the team part of the window to work on. */
     size_t share =
         s.blocks.count > s.window_blocks ? s.window_blocks / MIN_WINDOW_BLOCKS : SIZE_MAX;
     s.max_piece = tr_clamp(plan->max_piece_bytes / block_bytes, 1, share);
     s.min_piece = tr_clamp(plan->min_piece_bytes / block_bytes, 1, s.max_piece);
 
-    if (2 * plan->caching_lead_bytes <= lease->bytes)
+    if (2 * plan->caching_lead_bytes <= window_bytes)
         s.caching_lead = plan->caching_lead_bytes / block_bytes;
     s.threads = tr_min(plan->threads, s.blocks.count);
     tr_job_open(&s.job, move_block, &s, s.threads, tr_scope_device(scope)->numa_node);
     tailrace_status status = run(&s);
     tr_job_close(&s.job);
-
-    if (status == TAILRACE_OK)
-        tr_ring_release(lease);
-    else
-        tr_ring_release_after(scope, lease, &copy->stream, 1);
     for (size_t i = 0; i < MAX_PIECES && s.pieces[i].event; i++)
         s.backend->event_destroy(s.pieces[i].event);
     return status;
 }
 
-static void copy_block(void *context, size_t block)
+tailrace_status tr_stage(const tr_scope *scope, const tr_cargo *cargo, const tr_copy_plan *plan,
+                         const tr_lease *lease)
 {
-    const blocks *all = context;
-    tr_leg_run_on_cpu(&all->on_cpu, stretch_of(all, block, 1, NULL), all->loop);
+    tailrace_status status = pass_through(scope, cargo, plan, lease->start, lease->bytes);
+    if (status == TAILRACE_OK)
+        tr_ring_release(lease);
+    else
+        tr_ring_release_after(scope, lease, &cargo->stream, 1);
+    return status;
 }
 
-void tr_copy_on_host(const tr_copy *copy, const tr_copy_plan *plan)
+tailrace_status tr_stage_without_ring(const tr_scope *scope, const tr_cargo *cargo,
+                                      const tr_copy_plan *plan)
 {
-    blocks all = cut_into_blocks(*copy, plan, plan->block_bytes);
-    tr_team_run(copy_block, &all, all.count, plan->threads);
+    const size_t bytes = tr_round_up(plan->window_bytes, TR_RING_SLOT_BYTES);
+    void *window;
+    TR_TRY(tr_pages_map(bytes, &window));
+    tailrace_status status = pass_through(scope, cargo, plan, window, bytes);
+    if (status != TAILRACE_OK) {
+        const tr_error_text cause = tr_error_save();
+        scope->backend->stream_wait(cargo->stream);
+        tr_error_restore(&cause);
+    }
+    tr_pages_unmap(window, bytes);
+    return status;
+}
+
+typedef struct host_move {
+    tr_blocks blocks;
+    const tr_copy_loop *loop;
+} host_move;
+
+static void move_block_on_host(void *context, size_t block)
+{
+    host_move *move = context;
+    tr_blocks_move(&move->blocks, block, NULL, move->loop);
+}
+
+tailrace_status tr_move_on_host(const tr_cargo *cargo, const tr_copy_plan *plan)
+{
+    host_move move;
+    move.loop = loop_for(plan);
+    tr_blocks_init(&move.blocks, cargo, plan->block_bytes);
+    const size_t count = move.blocks.count;
+
+    tr_job job;
+    tr_job_open(&job, move_block_on_host, &move, tr_min(plan->threads, count), TR_NUMA_UNKNOWN);
+    tailrace_status status;
+    for (unsigned turns = 0;;) {
+        const size_t finished = tr_job_finished(&job);
+        status = tr_blocks_review(&move.blocks, finished);
+        if (status != TAILRACE_OK || finished == count)
+            break;
+        tr_job_release(&job, count);
+        if (tr_job_help(&job))
+            turns = 0;
+        else
+            tr_spin(&turns);
+    }
+    tr_job_close(&job);
+    return status;
 }

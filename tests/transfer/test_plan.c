@@ -52,7 +52,7 @@ TEST(every_staged_plan_fits_the_team_and_the_ring)
         tr_copy_request request = {.dst = round % 2 ? DEVICE : PAGEABLE,
                                    .src = round % 2 ? PAGEABLE : DEVICE};
         request.bytes = random_next(&seed) >> (20 + random_next(&seed) % 30);
-        request.untouched = round % 4 == 0;
+        request.cold_source = round % 4 == 0;
         tr_copy_plan plan = tr_plan_copy(&server, threads, &request);
         if (plan.route != TAILRACE_ROUTE_STAGED)
             continue;

@@ -15,6 +15,13 @@ static tailrace_status copy_async(void *dst, const void *src, size_t bytes, void
     return TR_CUDA(cuMemcpyAsync, (tr_cuda_address(dst), tr_cuda_address(src), bytes, stream));
 }
 
+static tailrace_status copy_list(const tr_copy_list *list, void *stream)
+{
+    for (size_t i = 0; i < list->count; i++)
+        TR_TRY(copy_async(list->dst[i], list->src[i], list->bytes[i], stream));
+    return TAILRACE_OK;
+}
+
 static tr_cu_side_3d side_of(tr_view view, size_t z, size_t height)
 {
     return (tr_cu_side_3d){
@@ -106,6 +113,7 @@ void tr_cuda_add_copies(tr_backend *backend)
 {
     backend->copy = copy_blocking;
     backend->copy_async = copy_async;
+    backend->copy_list = copy_list;
     backend->copy_strided = copy_strided;
     backend->fill = fill_planes;
 }

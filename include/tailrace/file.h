@@ -1,0 +1,96 @@
+/* Files and pipes, read into and written from memory of any kind. See docs/files.md.
+ *
+ * A transfer begins after the work that its stream has so far, and is complete on return. It moves
+ * every byte or fails, naming the file and the offset. Its stream must not be capturing.
+ *
+ * Many threads may transfer to and from one file at once, unless it is a pipe. */
+#ifndef TAILRACE_FILE_H
+#define TAILRACE_FILE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <tailrace/batch.h>
+#include <tailrace/status.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct tailrace_file tailrace_file;
+
+/* Opens a file, a pipe or a device for reading. */
+tailrace_status tailrace_file_open(const char *path, tailrace_file **file);
+
+/* Starts a file that appears under `path` only when it is committed. Until then an older one stays
+ * as it was, whatever ends the process. A symbolic link is followed, and an older file's mode is
+ * kept. A pipe or a device cannot be replaced, and is written directly. */
+tailrace_status tailrace_file_create(const char *path, tailrace_file **file);
+
+/* A file in `folder` that has no name, to write and read back. It is gone once it is closed,
+ * whatever ends the process. */
+tailrace_status tailrace_file_create_scratch(const char *folder, tailrace_file **file);
+
+/* A file over a descriptor, which stays the caller's and may be closed. `name` is for messages.
+ * Offsets count from where the descriptor stands now. */
+tailrace_status tailrace_file_wrap(int descriptor, const char *name, tailrace_file **file);
+
+/* Claims room for a created or scratch file, so that a full disk shows before the work. Does not
+ * change its size. */
+tailrace_status tailrace_file_reserve(tailrace_file *file, uint64_t bytes);
+
+/* Reports the write errors that came late, and gives a created file its name, unless a write to it
+ * failed or was cancelled. With `durable`, its bytes reach the disk first. */
+tailrace_status tailrace_file_commit(tailrace_file *file, bool durable);
+
+/* Drops a created file that was not committed. NULL is ignored. */
+void tailrace_file_close(tailrace_file *file);
+
+/* A file that is not `seekable` is a stream of bytes. A read may skip ahead in it, but never go
+ * back, and a write must start where the last one ended. A range past the end of a seekable file is
+ * refused, with TAILRACE_ERROR_BAD_FILE, before any byte moves. */
+tailrace_status tailrace_file_read(tailrace_file *file, uint64_t offset, void *dst, size_t bytes,
+                                   void *stream);
+tailrace_status tailrace_file_write(tailrace_file *file, uint64_t offset, const void *src,
+                                    size_t bytes, void *stream);
+
+/* Reads `bytes`, or fewer if the file ends. */
+tailrace_status tailrace_file_read_up_to(tailrace_file *file, uint64_t offset, void *dst,
+                                         size_t bytes, void *stream, size_t *got);
+
+typedef struct tailrace_file_range {
+    tailrace_file *file;
+    uint64_t offset;
+    void *address; /* memory of any kind */
+    size_t bytes;  /* may be 0 */
+} tailrace_file_range;
+
+/* Ranges of any files, in any order, as one job. Neighbours in a file are read or written together.
+ * What is written must not overlap. All ranges are checked before any byte moves. `options` may be
+ * NULL. */
+tailrace_status tailrace_file_read_batch(const tailrace_file_range *ranges, size_t count,
+                                         const tailrace_batch_options *options);
+tailrace_status tailrace_file_write_batch(const tailrace_file_range *ranges, size_t count,
+                                          const tailrace_batch_options *options);
+
+typedef struct tailrace_file_info {
+    size_t struct_size;
+    const char *name; /* as it was given; valid until the file is closed */
+    bool seekable;
+    uint64_t bytes; /* its size now; for a pipe, what has passed so far */
+
+    /* Of the bytes read so far, those that were judged to be in the page cache, those that were
+     * not, and the part of the latter that bypassed it with direct I/O. */
+    uint64_t warm_bytes;
+    uint64_t cold_bytes;
+    uint64_t direct_bytes;
+} tailrace_file_info;
+
+tailrace_status tailrace_file_describe(const tailrace_file *file, tailrace_file_info *info);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

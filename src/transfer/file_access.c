@@ -1,0 +1,182 @@
+/* One thread's reads and writes: every byte, or an error with the offset. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/host.h"
+#include "base/options.h"
+#include "transfer/file.h"
+
+/* In place of `direct_fd`: this file cannot be read directly. */
+#define NO_DIRECT_FD (-2)
+
+/* A smaller read gains more from the kernel's reading ahead. */
+#define MIN_DIRECT (64 * TR_KIB)
+
+#define SKIP_BYTES (16 * TR_KIB)
+#define PATIENCE_MS 100
+
+bool tr_file_is_cold(const tailrace_file *file, uint64_t offset)
+{
+    const uint64_t position = file->base + offset;
+    const uint64_t page = position - position % (uint64_t)sysconf(_SC_PAGESIZE);
+    unsigned char resident;
+    return position < file->view_bytes && mincore(file->view + page, 1, &resident) == 0 &&
+           !(resident & 1);
+}
+
+static bool is_watched(const tr_file_access *access)
+{
+    return !access->file->seekable && access->meter && access->meter->progress;
+}
+
+/* A pipe can block for ever, so a program that watches is asked now and then whether to go on. */
+static tailrace_status await_pipe(const tr_file_access *access, short event)
+{
+    const bool watched = is_watched(access);
+    struct pollfd wanted = {.fd = access->file->fd, .events = event};
+    while (poll(&wanted, 1, watched ? PATIENCE_MS : -1) <= 0 && watched)
+        TR_TRY(tr_meter_report(access->meter, access->meter->reported));
+    return TAILRACE_OK;
+}
+
+/* After a call that moved nothing: fails unless it is to be made again. */
+static tailrace_status retry(const tr_file_access *access, short event, uint64_t offset)
+{
+    if (errno == EAGAIN) /* whoever shares the pipe has made it non-blocking */
+        return await_pipe(access, event);
+    if (errno == EINTR)
+        return TAILRACE_OK;
+    return tr_fail_io(errno, "%s: cannot %s at byte %" PRIu64, access->file->name,
+                      event == POLLIN ? "read" : "write", offset);
+}
+
+static tailrace_status read_until_end(tr_file_access access, size_t *done)
+{
+    tailrace_file *file = access.file;
+    while (*done < access.bytes) {
+        if (is_watched(&access))
+            TR_TRY(await_pipe(&access, POLLIN));
+        char *to = access.address + *done;
+        const size_t left = access.bytes - *done;
+        const uint64_t offset = access.offset + *done;
+        const ssize_t count = file->seekable
+                                  ? pread(file->fd, to, left, (off_t)(file->base + offset))
+                                  : read(file->fd, to, left);
+        if (count == 0)
+            break;
+        if (count < 0) {
+            TR_TRY(retry(&access, POLLIN, offset));
+            continue;
+        }
+        *done += (size_t)count;
+        if (!file->seekable)
+            file->passed += (size_t)count;
+    }
+    return TAILRACE_OK;
+}
+
+/* Stops short of the offset if the pipe ends. */
+static tailrace_status skip_ahead(tr_file_access access)
+{
+    tailrace_file *file = access.file;
+    char bin[SKIP_BYTES];
+    for (size_t done = 1; file->passed < access.offset && done > 0;) {
+        const size_t bytes = tr_min(access.offset - file->passed, sizeof bin);
+        done = 0;
+        TR_TRY(read_until_end((tr_file_access){file, file->passed, bin, bytes, false, access.meter},
+                              &done));
+    }
+    return TAILRACE_OK;
+}
+
+static int direct_descriptor(tailrace_file *file)
+{
+    int known = atomic_load(&file->direct_fd);
+    if (known != -1)
+        return known;
+    int fd = open(tr_file_path_of(file->fd).text, O_RDONLY | O_DIRECT | O_CLOEXEC);
+    fd = fd < 0 ? NO_DIRECT_FD : fd;
+    if (atomic_compare_exchange_strong(&file->direct_fd, &known, fd))
+        return fd;
+    if (fd >= 0)
+        close(fd);
+    return known;
+}
+
+/* Ranks read the same files: through the page cache, only one of them goes to the storage. */
+static bool wants_direct(void)
+{
+    const size_t option = tr_options_get()->direct_io;
+    return option == TR_DIRECT_IO_ON ||
+           (option == TR_DIRECT_IO_AUTO && tr_host_get()->ranks.count <= 1);
+}
+
+/* Returns the bytes read, of which there may be none. The ordinary read of the rest then meets
+ * whatever was wrong, unless that was direct I/O itself. */
+static size_t read_direct(tr_file_access access)
+{
+    const uint64_t position = access.file->base + access.offset;
+    const size_t before = position % TR_FILE_SECTOR;
+    if (access.bytes < MIN_DIRECT || (uintptr_t)access.address % TR_FILE_SECTOR != before ||
+        (before > 0 && !access.padded) || !wants_direct())
+        return 0;
+    const size_t length = access.padded ? tr_round_up(before + access.bytes, TR_FILE_SECTOR)
+                                        : access.bytes - access.bytes % TR_FILE_SECTOR;
+    const int fd = direct_descriptor(access.file);
+    const ssize_t count =
+        fd < 0 ? 0 : pread(fd, access.address - before, length, (off_t)(position - before));
+    return count < 0 ? 0 : tr_min(tr_minus((size_t)count, before), access.bytes);
+}
+
+tailrace_status tr_file_get(tr_file_access access, size_t *got)
+{
+    tailrace_file *file = access.file;
+    const bool cold = tr_file_is_cold(file, access.offset + access.bytes / 2);
+    size_t done = cold ? read_direct(access) : 0;
+    if (done > 0)
+        atomic_fetch_add(&file->direct_bytes, done);
+
+    if (!file->seekable)
+        TR_TRY(skip_ahead(access));
+    if (file->seekable || file->passed == access.offset)
+        TR_TRY(read_until_end(access, &done));
+    if (file->seekable)
+        atomic_fetch_add(cold ? &file->cold_bytes : &file->warm_bytes, done);
+
+    if (got)
+        *got = done;
+    else if (done < access.bytes)
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "%s: %s byte %" PRIu64, file->name,
+                       file->seekable ? "cut off while it was being read, before"
+                                      : "ends too soon, at",
+                       file->seekable ? access.offset + done : file->passed);
+    return TAILRACE_OK;
+}
+
+tailrace_status tr_file_put(tr_file_access access)
+{
+    tailrace_file *file = access.file;
+    for (size_t done = 0; done < access.bytes;) {
+        if (is_watched(&access))
+            TR_TRY(await_pipe(&access, POLLOUT));
+        const char *from = access.address + done;
+        const size_t left = access.bytes - done;
+        const uint64_t offset = access.offset + done;
+        errno = ENOSPC; /* for a device that takes nothing and does not say why */
+        const ssize_t count = file->seekable
+                                  ? pwrite(file->fd, from, left, (off_t)(file->base + offset))
+                                  : write(file->fd, from, left);
+        if (count <= 0) {
+            TR_TRY(retry(&access, POLLOUT, offset));
+            continue;
+        }
+        done += (size_t)count;
+        if (!file->seekable)
+            file->passed += (size_t)count;
+    }
+    return TAILRACE_OK;
+}
