@@ -6,10 +6,24 @@
 
 static _Thread_local tr_error_text last_error;
 
+/* A message may quote a name or a file's bytes, and must stay one line of plain text. */
+static void keep_as_plain_text(const char *message)
+{
+    char *out = last_error.text;
+    for (const char *end = out + TR_ERROR_MAX - sizeof "\\x00"; *message && out < end; message++) {
+        const unsigned char byte = (unsigned char)*message;
+        if (byte < ' ' || byte == '\x7f')
+            out += snprintf(out, sizeof "\\x00", "\\x%02x", byte);
+        else
+            *out++ = *message;
+    }
+    *out = '\0';
+}
+
 /* `cause` follows after a colon, unless it is NULL. It may be the old message. */
 static void set_message(int number, const char *cause, const char *format, va_list arguments)
 {
-    char message[TR_ERROR_MAX];
+    char message[TR_ERROR_MAX - sizeof "\\x00"];
     /* A long path must not push its cause out of the line. */
     size_t room = sizeof message - (cause ? tr_min(strlen(cause) + 2, sizeof message * 3 / 4) : 0);
     vsnprintf(message, room, format, arguments);
@@ -17,12 +31,7 @@ static void set_message(int number, const char *cause, const char *format, va_li
     if (cause)
         snprintf(message + length, sizeof message - length, ": %s", cause);
 
-    /* A message may quote a variable's value, and must stay one line of plain text. */
-    for (char *c = message; *c; c++) {
-        if ((unsigned char)*c < ' ' || *c == '\x7f')
-            *c = '?';
-    }
-    memcpy(last_error.text, message, strlen(message) + 1);
+    keep_as_plain_text(message);
     last_error.number = number;
 }
 

@@ -22,7 +22,7 @@ PROCESS_TEST(a_bad_call_names_the_cause)
     const tailrace_status invalid = TAILRACE_ERROR_INVALID_ARGUMENT;
     assert_fails(tailrace_option_set("thread", "3"), invalid, "no option \"thread\"");
     assert_fails(tailrace_option_set("threads", "0"), invalid, "1 to 64");
-    assert_fails(tailrace_option_set("backend", "gpu\n\033[2J"), invalid, "\"gpu??[2J\"");
+    assert_fails(tailrace_option_set("backend", "gpu\n\033[2J"), invalid, "\"gpu\\x0a\\x1b[2J\"");
     assert_fails(tailrace_option_set("sysroot", "/dev/null"), invalid, "a folder");
     assert_fails(tailrace_option_set(NULL, ""), invalid, "name is NULL");
     assert_int_equal(tr_options_get()->threads, TR_OPTION_AUTO);

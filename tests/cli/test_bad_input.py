@@ -43,7 +43,7 @@ BAD = {
     "the array is 3-D": saved(np.zeros((2, 2, 2))),
     "elements of 3 bytes": saved(np.zeros((2, 2), "S3")),
     "elements of 12 bytes": saved(np.zeros((2, 2), "U3", order="F")),
-    "unknown dtype '?[2J\\x9b'": claiming((2, 2), b"'\x1b[2J\x9b'"),
+    "unknown dtype '\\x1b[2J\\x9b'": claiming((2, 2), b"'\x1b[2J\x9b'"),
 }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import stat
@@ -128,7 +129,8 @@ def test_a_terminal_gets_no_binary_data():
 @pytest.mark.parametrize("arguments", [("transpose", IN, "-"), ("info",), ("--help",)])
 def test_a_full_standard_output_is_a_failure(arguments):
     with Path("/dev/full").open("wb") as full:
-        assert "standard output: cannot write: No space left" in refuse(*arguments, stdout=full)
+        line = refuse(*arguments, stdout=full)
+    assert re.search("standard output: cannot write( at byte 0)?: No space left", line)
 
 
 @pytest.mark.parametrize("output", [OUT, IN])
@@ -138,7 +140,7 @@ def test_a_file_that_cannot_grow(output, limit):
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
     line = refuse("transpose", IN, output, preexec_fn=set_limit)
-    assert line == f"tailrace: {output}: cannot write: File too large"
+    assert re.fullmatch(rf"tailrace: {output}: cannot write at byte \d+: File too large", line)
 
 
 @pytest.mark.parametrize(
