@@ -20,6 +20,7 @@ static const command commands[] = {
     {"info", tr_info_main, "Show what this machine has, and what Tailrace would choose"},
     {"bench", tr_bench_main, "Measure Tailrace beside the driver"},
     {"transpose", tr_transpose_main, "Transpose the matrix in a .npy or raw file"},
+        {"load", tr_load_main, "Load .npy or safetensors files onto the device"},
     {"frames", tr_frames_main, "Filter the frames of a Y4M or raw video"},
     {"run", tr_run_main, "Speed up the copies of a CUDA program, unchanged"},
     {"doctor", tr_doctor_main, "Say why a program's copies are slow or do not overlap"},

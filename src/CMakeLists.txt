@@ -33,12 +33,20 @@ add_library(tailrace_objects OBJECT
   backend/cuda/driver.c
   backend/host/host_backend.c
   backend/host/host_stream.c
+    formats/catalog.c
+  formats/dtype.c
   formats/literal.c
   formats/npy.c
   formats/npy_dtype.c
+  formats/npy_tensor.c
+  formats/safetensors.c
+  formats/safetensors_write.c
   formats/scanner.c
+  formats/shard_index.c
   formats/stranger.c
+  formats/strict_json.c
   formats/utf8.c
+
   memory/block.c
   memory/budget.c
   memory/buffer.c
@@ -55,7 +63,14 @@ add_library(tailrace_objects OBJECT
   pipeline/pipeline.c
   pipeline/plan.c
   pipeline/port.c
-  pipeline/run.c
+    pipeline/run.c
+  tensors/folder.c
+  tensors/header.c
+  tensors/open.c
+  tensors/read.c
+  tensors/save.c
+  tensors/tensors.c
+
   transfer/acquire.c
   transfer/async_copy.c
   transfer/batch.c

@@ -27,6 +27,7 @@
 #include <tailrace/status.h>
 #include <tailrace/stream.h>
 #include <tailrace/strided.h>
+#include <tailrace/tensors.h>
 #include <tailrace/version.h>
 
 #endif

@@ -126,20 +126,12 @@ static tailrace_status read_entry(tr_literal *in, size_t index, void *context)
                    (int)tr_min(key.length, 40), key.start);
 }
 
-/* As in NumPy, an extent of 0 does not excuse an overflow of the others. */
 static tailrace_status measure_data(tr_npy *array)
 {
-    size_t bytes = tr_max(array->dtype.bytes, 1);
-    bool empty = array->dtype.bytes == 0;
-    bool overflows = false;
-    for (size_t i = 0; i < array->dimensions; i++) {
-        empty |= array->shape[i] == 0;
-        overflows |= __builtin_mul_overflow(bytes, tr_max(array->shape[i], 1), &bytes);
-    }
-    if (overflows || bytes > PTRDIFF_MAX - (empty ? 0 : array->header_bytes))
-        return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
-                       "the shape overflows: no file can hold that many bytes");
-    array->data_bytes = empty ? 0 : bytes;
+    TR_TRY(
+        tr_shape_measure(array->shape, array->dimensions, array->dtype.bytes, &array->data_bytes));
+    if (array->data_bytes > PTRDIFF_MAX - array->header_bytes)
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "the shape overflows, once the header is added");
     return TAILRACE_OK;
 }
 

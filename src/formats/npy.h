@@ -6,13 +6,14 @@
 #define TR_FORMATS_NPY_H
 
 #include "base/util.h"
+#include "formats/dtype.h"
 #include "formats/npy_dtype.h"
 
 /* Enough to tell a header's size, and less than any header has. */
 #define TR_NPY_PREFIX_BYTES 12
 
 #define TR_NPY_MAX_HEADER_BYTES (16 * TR_MIB)
-#define TR_NPY_MAX_DIMENSIONS 64 /* as in NumPy */
+#define TR_NPY_MAX_DIMENSIONS TR_MAX_DIMENSIONS
 
 typedef struct tr_npy {
     tr_npy_dtype dtype; /* its text points into the bytes that were parsed */

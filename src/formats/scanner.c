@@ -67,6 +67,19 @@ static inline bool has_more(tr_scanner *scanner)
     return scanner->at != scanner->end || next_piece(scanner);
 }
 
+static const char *supply_nothing(void *source, size_t *length)
+{
+    (void)source;
+    *length = 0;
+    return "";
+}
+
+tr_scanner tr_scan_memory(const char *text, size_t length)
+{
+    return (tr_scanner){
+        .supply = supply_nothing, .at = text, .end = text + length, .bytes_to_end = length};
+}
+
 uint64_t tr_scan_offset(const tr_scanner *scanner)
 {
     return scanner->bytes_to_end - (uint64_t)(scanner->end - scanner->at);

@@ -39,6 +39,9 @@ typedef struct tr_scanner {
     uint64_t bytes_to_end;
 } tr_scanner;
 
+/* A scanner of a text that is all there, with a NUL after it. */
+tr_scanner tr_scan_memory(const char *text, size_t length);
+
 /* How many bytes have been consumed. */
 uint64_t tr_scan_offset(const tr_scanner *scanner);
 

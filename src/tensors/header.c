@@ -1,0 +1,221 @@
+#include "tensors/header.h"
+
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "formats/npy_tensor.h"
+#include "formats/safetensors.h"
+#include "formats/stranger.h"
+#include "transfer/file.h"
+
+#define PREFIX_BYTES TR_NPY_PREFIX_BYTES /* no safetensors file has data this early */
+#define PIECE_BYTES (64 * TR_KIB)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define WHITE_SPACE " \t\r\n"
+
+typedef struct reader {
+    tailrace_file *file;
+    tailrace_file_info info;
+    char prefix[PREFIX_BYTES + 1];
+    size_t prefix_bytes;
+    uint64_t offset, end; /* of the JSON that is still to come */
+
+    tailrace_status read_status; /* a failure whose message names the file already */
+    tr_error_text read_error;
+    char piece[PIECE_BYTES + 1];
+} reader;
+
+/* Reads `bytes`, or fewer if the file ends or fails. The prefix is not read twice. */
+static size_t read_at(reader *in, uint64_t offset, char *dst, size_t bytes)
+{
+    const size_t known = tr_min(bytes, tr_minus(in->prefix_bytes, offset));
+    if (known > 0)
+        memcpy(dst, in->prefix + offset, known);
+    size_t got = 0;
+    if (known < bytes && in->read_status == TAILRACE_OK) {
+        in->read_status =
+            tr_file_read_host(in->file, offset + known, dst + known, bytes - known, &got);
+        if (in->read_status != TAILRACE_OK)
+            in->read_error = tr_error_save();
+    }
+    return known + (in->read_status == TAILRACE_OK ? got : 0);
+}
+
+static const char *supply(void *source, size_t *length)
+{
+    reader *in = source;
+    *length = read_at(in, in->offset, in->piece, tr_min(in->end - in->offset, PIECE_BYTES));
+    in->piece[*length] = '\0';
+    in->offset += *length;
+    return in->piece;
+}
+
+static tr_scanner scan(reader *in, uint64_t offset, uint64_t end)
+{
+    in->offset = offset;
+    in->end = end;
+    return (tr_scanner){.supply = supply, .source = in};
+}
+
+static tailrace_status check_header_is_there(uint64_t header_bytes, uint64_t file_bytes)
+{
+    if (header_bytes <= file_bytes)
+        return TAILRACE_OK;
+    return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
+                   "cut off in the header, which takes %" PRIu64 " bytes: the file has %" PRIu64,
+                   header_bytes, file_bytes);
+}
+
+/* The header has been found to be there. */
+static tailrace_status check_data_is_there(const reader *in, const tr_catalog *catalog)
+{
+    for (size_t i = 0; in->info.seekable && i < catalog->tensors.count; i++) {
+        const tr_stored_tensor *stored = &catalog->tensors.items[i];
+        const uint64_t end = stored->offset + stored->tensor.bytes;
+        if (end <= in->info.bytes)
+            continue;
+        tr_error_set("it ends at byte %" PRIu64 ", outside the file, which has %" PRIu64
+                     " bytes: is that cut off?",
+                     end, in->info.bytes);
+        if (*stored->tensor.name)
+            tr_error_prefix("tensor " TR_NAME, stored->tensor.name);
+        else
+            tr_error_prefix("the array");
+        return TAILRACE_ERROR_BAD_FILE;
+    }
+    return TAILRACE_OK;
+}
+
+/* Bytes may follow the array: NumPy, too, reads the first of several in one file. */
+static tailrace_status read_npy(reader *in, tr_header *header)
+{
+    size_t bytes;
+    TR_TRY(tr_npy_measure(in->prefix, in->prefix_bytes, &bytes));
+    if (in->info.seekable)
+        TR_TRY(check_header_is_there(bytes, in->info.bytes));
+    char *text = malloc(bytes);
+    if (!text)
+        return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for the header");
+    tr_npy array;
+    tailrace_status status = tr_npy_parse(text, read_at(in, 0, text, bytes), &array);
+    if (status == TAILRACE_OK) {
+        header->bytes = bytes;
+        header->swap_unit = tr_npy_swap_unit(&array);
+        status = tr_npy_add_to_catalog(&array, &header->catalog);
+    }
+    free(text);
+    TR_TRY(status);
+    TR_TRY(tr_catalog_index(&header->catalog));
+    return check_data_is_there(in, &header->catalog);
+}
+
+static tailrace_status read_safetensors(reader *in, tr_header *header)
+{
+    const uint64_t json_bytes = tr_safetensors_json_bytes(in->prefix);
+    if (json_bytes > TR_SAFETENSORS_MAX_JSON_BYTES)
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
+                       "a header of %" PRIu64 " bytes is past the format's limit of %d", json_bytes,
+                       TR_SAFETENSORS_MAX_JSON_BYTES);
+    header->bytes = TR_SAFETENSORS_PREFIX_BYTES + json_bytes;
+    if (in->info.seekable)
+        TR_TRY(check_header_is_there(header->bytes, in->info.bytes));
+
+    tr_scanner json = scan(in, TR_SAFETENSORS_PREFIX_BYTES, header->bytes);
+    uint64_t data_bytes;
+    TR_TRY(tr_safetensors_parse(&json, &header->catalog, &data_bytes));
+    TR_TRY(check_header_is_there(header->bytes, in->offset));
+    for (size_t i = 0; i < header->catalog.tensors.count; i++)
+        header->catalog.tensors.items[i].offset += header->bytes;
+    TR_TRY(check_data_is_there(in, &header->catalog));
+    if (in->info.seekable && in->info.bytes > header->bytes + data_bytes)
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "%" PRIu64 " bytes follow the last tensor",
+                       in->info.bytes - header->bytes - data_bytes);
+    return TAILRACE_OK;
+}
+
+static size_t mark_bytes(const reader *in)
+{
+    const size_t length = strlen(BYTE_ORDER_MARK);
+    return strncmp(in->prefix, BYTE_ORDER_MARK, length) == 0 ? length : 0;
+}
+
+static tailrace_status read_index(reader *in, tr_header *header)
+{
+    tr_scanner json = scan(in, mark_bytes(in), TR_INDEX_MAX_BYTES + 1);
+    const tailrace_status status = tr_shard_index_parse(&json, &header->index);
+    if (in->offset > TR_INDEX_MAX_BYTES)
+        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "the index is past the limit of %d bytes",
+                       TR_INDEX_MAX_BYTES);
+    return status;
+}
+
+/* As far as the prefix goes. */
+static bool opens_an_object(const reader *in, size_t offset)
+{
+    if (offset >= in->prefix_bytes)
+        return false;
+    offset += strspn(in->prefix + offset, WHITE_SPACE);
+    return in->prefix[offset] == '{' || offset == PREFIX_BYTES;
+}
+
+/* A header's length may start with any other format's magic, or with a brace. But its last byte is
+ * 0, which text never is. */
+static tailrace_status recognise(const reader *in, tr_header_kind *kind)
+{
+    const bool is_text = strlen(in->prefix) == in->prefix_bytes;
+    const bool has_json = !is_text && opens_an_object(in, TR_SAFETENSORS_PREFIX_BYTES);
+    const bool has_length = in->prefix_bytes >= TR_SAFETENSORS_PREFIX_BYTES &&
+                            tr_safetensors_json_bytes(in->prefix) <= TR_SAFETENSORS_MAX_JSON_BYTES;
+    const char *stranger = tr_stranger_name(in->prefix, in->prefix_bytes);
+    if (in->prefix_bytes == 0)
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "the file is empty");
+    if (stranger && !(has_length && has_json))
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "not a .npy or safetensors file: it seems to be %s",
+                       stranger);
+    if (tr_npy_has_magic(in->prefix, in->prefix_bytes))
+        *kind = TR_HEADER_NPY;
+    else if (is_text && opens_an_object(in, mark_bytes(in)))
+        *kind = TR_HEADER_INDEX;
+    else if (has_length || (in->prefix[TR_SAFETENSORS_PREFIX_BYTES] == '{' && !is_text))
+        *kind = TR_HEADER_SAFETENSORS;
+    else
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
+                       "not a .npy or safetensors file, nor a checkpoint's index");
+    return TAILRACE_OK;
+}
+
+static tailrace_status read_any(reader *in, tr_header *header)
+{
+    in->prefix_bytes = read_at(in, 0, in->prefix, PREFIX_BYTES);
+    TR_TRY(recognise(in, &header->kind));
+    if (header->kind == TR_HEADER_NPY)
+        return read_npy(in, header);
+    return header->kind == TR_HEADER_INDEX ? read_index(in, header) : read_safetensors(in, header);
+}
+
+tailrace_status tr_header_read(tailrace_file *file, tr_header *header)
+{
+    *header = (tr_header){0};
+    tailrace_file_info info = {.struct_size = sizeof info};
+    TR_TRY(tailrace_file_describe(file, &info));
+    reader *in = calloc(1, sizeof *in);
+    if (!in)
+        return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "%s: no memory for the header", info.name);
+    in->file = file;
+    in->info = info;
+    tailrace_status status = read_any(in, header);
+    if (in->read_status != TAILRACE_OK) {
+        status = in->read_status;
+        tr_error_restore(&in->read_error);
+    } else if (status != TAILRACE_OK) {
+        tr_error_prefix("%s", info.name);
+    }
+    free(in);
+    return status;
+}
+
+void tr_header_free(tr_header *header)
+{
+    tr_catalog_free(&header->catalog);
+    tr_shard_index_free(&header->index);
+}

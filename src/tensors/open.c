@@ -1,0 +1,153 @@
+/* From a path to its tensors: one file's, or those of the shards that an index names. */
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/size.h"
+#include "tensors/folder.h"
+#include "tensors/header.h"
+#include "tensors/tensors.h"
+
+#define MAX_HEADER_BYTES (256 * TR_MIB) /* of all shards together */
+
+/* Takes the file over, also on failure. */
+static tailrace_status keep_file(tailrace_tensors *tensors, tailrace_file *file)
+{
+    if (TR_LIST_ADD(tensors->files, file))
+        return TAILRACE_OK;
+    tailrace_file_close(file);
+    return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for the list of files");
+}
+
+typedef struct checkpoint {
+    const char *path; /* of the index */
+    const tr_shard_index *index;
+    tailrace_tensors *tensors;
+    uint64_t header_bytes;
+} checkpoint;
+
+/* The index settles which shard a tensor comes from. One that it does not list is still there. */
+static tailrace_status add_tensors(checkpoint *all, size_t shard, const tr_catalog *own)
+{
+    for (size_t i = 0; i < own->tensors.count; i++) {
+        const tr_stored_tensor *stored = &own->tensors.items[i];
+        const char *home = tr_pairs_find(&all->index->weight_map, stored->tensor.name);
+        if (!home || strcmp(home, all->index->shards.items[shard]) == 0)
+            TR_TRY(tr_catalog_add(&all->tensors->catalog, &stored->tensor, shard, stored->offset));
+    }
+    return TAILRACE_OK;
+}
+
+static tailrace_status add_header(checkpoint *all, size_t shard, const tr_header *header)
+{
+    if (header->kind != TR_HEADER_SAFETENSORS)
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "the shard " TR_NAME " is not a safetensors file",
+                       all->index->shards.items[shard]);
+    all->header_bytes += header->bytes;
+    if (all->header_bytes > MAX_HEADER_BYTES)
+        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "the shards' headers are past the limit of %s",
+                       tr_format_size(MAX_HEADER_BYTES).text);
+    TR_TRY(add_tensors(all, shard, &header->catalog));
+    return tr_pairs_merge(&all->tensors->catalog.metadata, &header->catalog.metadata);
+}
+
+/* Beside the index as it was named, not beside what that name may be a link to. */
+static tailrace_status open_shard(const checkpoint *all, const char *name, tailrace_file **file)
+{
+    const char *slash = strrchr(all->path, '/');
+    const int folder_length = slash ? (int)(slash + 1 - all->path) : 0;
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%.*s%s", folder_length, all->path, name) >= PATH_MAX)
+        return tr_fail_io(ENAMETOOLONG, "%s: cannot open the shard " TR_NAME, all->path, name);
+    struct stat facts;
+    if (stat(path, &facts) != 0)
+        return tr_fail_io(errno, "%s: cannot open the shard " TR_NAME, all->path, name);
+    if (!S_ISREG(facts.st_mode)) /* to open a pipe is to wait for a writer */
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "%s: the shard " TR_NAME " is not a plain file",
+                       all->path, name);
+    return tailrace_file_open(path, file);
+}
+
+static tailrace_status blame_index(const checkpoint *all, tailrace_status status)
+{
+    if (status != TAILRACE_OK)
+        tr_error_prefix("%s", all->path);
+    return status;
+}
+
+static tailrace_status add_shard(checkpoint *all, size_t shard)
+{
+    tailrace_file *file = NULL;
+    TR_TRY(open_shard(all, all->index->shards.items[shard], &file));
+    TR_TRY(keep_file(all->tensors, file));
+    tr_header header;
+    tailrace_status status = tr_header_read(file, &header);
+    if (status == TAILRACE_OK)
+        status = blame_index(all, add_header(all, shard, &header));
+    tr_header_free(&header);
+    return status;
+}
+
+static tailrace_status check_complete(const checkpoint *all)
+{
+    TR_TRY(tr_catalog_index(&all->tensors->catalog));
+    for (size_t i = 0; i < all->index->weight_map.count; i++) {
+        const tailrace_metadata *listed = &all->index->weight_map.items[i];
+        if (!tr_catalog_find(&all->tensors->catalog, listed->key))
+            return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "the shard " TR_NAME " has no tensor " TR_NAME,
+                           listed->value, listed->key);
+    }
+    return TAILRACE_OK;
+}
+
+static tailrace_status open_checkpoint(checkpoint *all)
+{
+    for (size_t shard = 0; shard < all->index->shards.count; shard++)
+        TR_TRY(add_shard(all, shard));
+    return blame_index(all, check_complete(all));
+}
+
+static tailrace_status open_file(const char *path, tailrace_tensors *tensors)
+{
+    tailrace_file *file;
+    TR_TRY(tailrace_file_open(path, &file));
+    TR_TRY(keep_file(tensors, file));
+    tr_header header;
+    tailrace_status status = tr_header_read(file, &header);
+    tensors->format =
+        header.kind == TR_HEADER_NPY ? TAILRACE_FORMAT_NPY : TAILRACE_FORMAT_SAFETENSORS;
+    if (status == TAILRACE_OK && header.kind == TR_HEADER_INDEX) {
+        tailrace_file_close(file);
+        tensors->files.count = 0;
+        status = open_checkpoint(
+            &(checkpoint){.path = path, .index = &header.index, .tensors = tensors});
+    } else {
+        tensors->swap_unit = header.swap_unit;
+        tensors->catalog = header.catalog;
+        header.catalog = (tr_catalog){0};
+    }
+    tr_header_free(&header);
+    return status;
+}
+
+tailrace_status tailrace_tensors_open(const char *path, tailrace_tensors **tensors)
+{
+    TR_REQUIRE(path);
+    TR_REQUIRE(tensors);
+    char chosen[PATH_MAX];
+    struct stat facts;
+    if (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode)) {
+        TR_TRY(tr_folder_choose(path, chosen));
+        path = chosen;
+    }
+    tailrace_tensors *made = calloc(1, sizeof *made);
+    if (!made)
+        return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "%s: no memory to open it", path);
+    const tailrace_status status = open_file(path, made);
+    if (status == TAILRACE_OK)
+        *tensors = made;
+    else
+        tailrace_tensors_close(made);
+    return status;
+}

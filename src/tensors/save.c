@@ -1,0 +1,135 @@
+/* Tensors in memory of any kind into a new file. */
+#include <tailrace/file.h>
+
+#include "base/error.h"
+#include "base/sized.h"
+#include "formats/npy_tensor.h"
+#include "formats/safetensors.h"
+#include "transfer/file.h"
+
+/* Checks what the writers of headers rely on. The rest they find out themselves. */
+static tailrace_status read_tensor(const void *theirs, const void *address, tailrace_tensor *ours)
+{
+    TR_TRY(TR_SIZED_READ(tailrace_tensor, theirs, ours));
+    if (!tailrace_dtype_name(ours->dtype))
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "there is no dtype %d", (int)ours->dtype);
+    if (ours->dtype == TAILRACE_DTYPE_OTHER && !ours->descr)
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "it has neither a dtype nor a descr");
+    if (ours->dimensions > TR_MAX_DIMENSIONS)
+        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "its shape is past the limit of %d dimensions",
+                       TR_MAX_DIMENSIONS);
+    if (ours->dimensions > 0 && !ours->shape)
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "its shape is NULL");
+    if (ours->bytes > 0 && !address)
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "its address is NULL");
+    return TAILRACE_OK;
+}
+
+typedef struct contents {
+    char *header;
+    size_t header_bytes;
+    tailrace_file_range *ranges; /* with no file yet */
+    size_t count;
+} contents;
+
+static tailrace_status fill_file(tailrace_file *file, const contents *all,
+                                 const tailrace_batch_options *options)
+{
+    uint64_t bytes = all->header_bytes;
+    for (size_t i = 0; i < all->count; i++) {
+        all->ranges[i].file = file;
+        bytes += all->ranges[i].bytes;
+    }
+    TR_TRY(tailrace_file_reserve(file, bytes));
+    TR_TRY(tr_file_write_host(file, 0, all->header, all->header_bytes));
+    TR_TRY(tailrace_file_write_batch(all->ranges, all->count, options));
+    return tailrace_file_commit(file, false);
+}
+
+/* Frees the header. */
+static tailrace_status write_file(const char *path, const contents *all,
+                                  const tailrace_batch_options *options)
+{
+    tailrace_file *file = NULL;
+    tailrace_status status = tailrace_file_create(path, &file);
+    if (status == TAILRACE_OK)
+        status = fill_file(file, all, options);
+    tailrace_file_close(file);
+    free(all->header);
+    return status;
+}
+
+tailrace_status tailrace_npy_save(const char *path, const tailrace_tensor *tensor,
+                                  const void *address, const tailrace_batch_options *options)
+{
+    TR_REQUIRE(path);
+    TR_REQUIRE(tensor);
+    tailrace_tensor ours;
+    tailrace_file_range range;
+    contents all = {.ranges = &range, .count = 1};
+    tailrace_status status = read_tensor(tensor, address, &ours);
+    if (status == TAILRACE_OK)
+        status = tr_npy_write_tensor(&ours, &all.header, &all.header_bytes);
+    if (status != TAILRACE_OK) {
+        tr_error_prefix("%s: cannot save the array", path);
+        return status;
+    }
+    range = (tailrace_file_range){NULL, all.header_bytes, (void *)address, ours.bytes};
+    return write_file(path, &all, options);
+}
+
+/* The caller's structs may have another size than ours. */
+static tailrace_status read_tensors(const tailrace_tensor *theirs, const void *const *addresses,
+                                    size_t count, tailrace_tensor *ours)
+{
+    for (size_t i = 0; i < count; i++) {
+        tailrace_status status =
+            read_tensor((const char *)theirs + i * theirs->struct_size, addresses[i], &ours[i]);
+        if (status == TAILRACE_OK && !ours[i].name)
+            status = TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "its name is NULL");
+        if (status != TAILRACE_OK) {
+            tr_error_prefix("tensor %zu", i);
+            return status;
+        }
+    }
+    return TAILRACE_OK;
+}
+
+tailrace_status tailrace_safetensors_save(const char *path, const tailrace_tensor *tensors,
+                                          const void *const *addresses, size_t count,
+                                          const tailrace_metadata *metadata, size_t metadata_count,
+                                          const tailrace_batch_options *options)
+{
+    TR_REQUIRE(path);
+    if (count > 0) {
+        TR_REQUIRE(tensors);
+        TR_REQUIRE(addresses);
+    }
+    for (size_t i = 0; i < metadata_count; i++) {
+        TR_REQUIRE(metadata);
+        TR_REQUIRE(metadata[i].key);
+        TR_REQUIRE(metadata[i].value);
+    }
+    tailrace_tensor *ours = calloc(tr_max(count, 1), sizeof *ours);
+    uint64_t *offsets = calloc(tr_max(count, 1), sizeof *offsets);
+    contents all = {.ranges = calloc(tr_max(count, 1), sizeof *all.ranges), .count = count};
+    tailrace_status status =
+        ours && offsets && all.ranges
+            ? read_tensors(tensors, addresses, count, ours)
+            : TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a list of %zu tensors", count);
+    if (status == TAILRACE_OK)
+        status = tr_safetensors_write(ours, count, metadata, metadata_count, offsets, &all.header,
+                                      &all.header_bytes);
+    if (status == TAILRACE_OK) {
+        for (size_t i = 0; i < count; i++)
+            all.ranges[i] =
+                (tailrace_file_range){NULL, offsets[i], (void *)addresses[i], ours[i].bytes};
+        status = write_file(path, &all, options);
+    } else {
+        tr_error_prefix("%s: cannot save", path);
+    }
+    free(all.ranges);
+    free(offsets);
+    free(ours);
+    return status;
+}

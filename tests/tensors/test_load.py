@@ -1,0 +1,103 @@
+"""tailrace load: what it lists, chooses and reports."""
+
+import os
+
+import numpy as np
+import pytest
+from command import refuse, report, run, saved, succeed
+from samples import entry, framed, model, write
+
+TENSORS = {"l.0.w": ("BF16", [64, 32]), "l.1.w": ("F32", []), "head[0]": ("U8", [3 << 20])}
+
+
+def names(result):
+    return [tensor["name"] for source in result["inputs"] for tensor in source["tensors"]]
+
+
+@pytest.fixture
+def path():
+    return write("m.safetensors", model(TENSORS, {"format": "pt"}))
+
+
+@pytest.mark.gpu
+def test_the_report(path):
+    write("a.npy", saved(np.ones((2, 3), ">f8").T))
+    lines = succeed("load", "--verify", path, "a.npy").stdout.decode().splitlines()
+    assert [" ".join(line.split()) for line in lines[:7]] == [
+        "m.safetensors: safetensors, 3 tensors, 3.0 MiB",
+        "format = pt",
+        "l.0.w bfloat16 64 x 32 4 KiB",
+        "l.1.w float32 scalar 4 B",
+        "head[0] uint8 3145728 3 MiB",
+        "a.npy: npy, 1 tensor, 48 B",
+        "- float64 3 x 2, Fortran order 48 B",
+    ]
+    assert lines[7].startswith("Loaded 3.0 MiB in ")
+    assert lines[-2].startswith("Limited by ")
+    assert lines[-1].startswith("Verified")
+
+
+@pytest.mark.backend
+def test_a_subset(path):
+    result = report("load", "--verify", "--only", "head[0]", "--only", "*.0.*", path)
+    assert names(result) == ["l.0.w", "head[0]"]
+    assert (result["bytes"], result["verified"]) == (4096 + (3 << 20), True)
+    assert result["bytes_per_second"] == pytest.approx(result["bytes"] / result["seconds"], 1e-3)
+    assert 'no tensor matches "tail"' in refuse("load", "--only", "l.*", "--only", "tail", path)
+
+
+@pytest.mark.backend
+def test_a_subset_of_a_pipe(path):
+    result = report("load", "--only", "head*", "-", input=path.read_bytes())
+    assert (names(result), result["limited_by"]) == (["head[0]"], "pipe")
+    assert "cannot be read again" in refuse("load", "--verify", "-", input=path.read_bytes())
+
+
+@pytest.mark.backend
+def test_more_than_the_device_may_hold(path):
+    assert "--only" in refuse("load", "--device-memory", "2M", path)
+    assert report("load", "--device-memory", "2M", "--only", "l.*", path)["bytes"] == 4100
+
+
+def test_listing_needs_no_back_end(path):
+    result = report("load", "--list", "--backend", "cuda", "--device", "63", path)
+    assert names(result) == list(TENSORS)
+    assert "seconds" not in result
+
+
+def test_text_from_the_file_is_escaped():
+    name = "a\tb\x1b[2J\n\u202e\x9b"
+    path = write("m\x1b", framed({name: entry(), "__metadata__": {name: name + "x" * 999}}))
+    lines = succeed("load", "--list", path).stdout.decode().split("\n")
+    assert len(lines) == 4
+    assert all(line.isprintable() and len(line) < 200 for line in lines)
+    assert lines[2].split()[0] == r"a\x09b\x1b[2J\x0a\xe2\x80\xae\xc2\x9b"
+    assert names(report("load", path)) == [name]
+
+
+def test_a_cold_file_is_told_from_a_cached_one():
+    size = 64 << 20  # far more than the kernel reads ahead
+    path = write("large.npy", saved(np.ones(size, "u1")))
+
+    assert report("load", path)["cold_bytes"] == 0
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        try:
+            os.preadv(file.fileno(), [bytearray(1)], size, os.RWF_NOWAIT)
+        except OSError as error:
+            is_cold = isinstance(error, BlockingIOError)
+        else:
+            is_cold = False
+    if not is_cold:
+        pytest.skip("this file system keeps its files in memory")
+    assert report("load", "--verify", path)["limited_by"] == "storage"
+
+
+@pytest.mark.parametrize("arguments", ["", "--list --verify a", "--device-memory 0 a"])
+def test_wrong_usage(arguments):
+    assert run("load", *arguments.split()).returncode == 2
+
+
+def test_a_missing_file():
+    assert "No such file" in refuse("load", "absent.npy")
