@@ -13,6 +13,7 @@
 #include "base/thread.h"
 #include "base/util.h"
 #include "doctor/recorder/buffers.h"
+#include "doctor/recorder/operands.h"
 #include "doctor/recorder/records.h"
 #include "doctor/recorder/sites.h"
 #include "doctor/recorder/trace_file.h"
@@ -21,12 +22,17 @@
 #define MAX_CALLS 2048            /* in each of the runtime and the driver */
 
 static const CUpti_ActivityKind recorded_kinds[] = {
-    CUPTI_ACTIVITY_KIND_CONTEXT,    CUPTI_ACTIVITY_KIND_STREAM,
-    CUPTI_ACTIVITY_KIND_RUNTIME,    CUPTI_ACTIVITY_KIND_DRIVER,
-    CUPTI_ACTIVITY_KIND_MEMCPY,     CUPTI_ACTIVITY_KIND_MEMCPY2,
-    CUPTI_ACTIVITY_KIND_MEMSET,     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-    CUPTI_ACTIVITY_KIND_CUDA_EVENT, CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
+    CUPTI_ACTIVITY_KIND_CONTEXT, CUPTI_ACTIVITY_KIND_STREAM,
+    CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_ACTIVITY_KIND_DRIVER,
+    CUPTI_ACTIVITY_KIND_MEMCPY,  CUPTI_ACTIVITY_KIND_MEMCPY2,
+    CUPTI_ACTIVITY_KIND_MEMSET,  CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
 };
+
+/* By `number_of`. Filled in before the first call is announced. */
+static struct function {
+    tr_kind kind;
+    bool per_thread;
+} functions[2 * MAX_CALLS];
 
 static pid_t recorded_process;
 static atomic_bool has_context;
@@ -50,6 +56,18 @@ static bool check(const char *what, CUptiResult result)
     return result == CUPTI_SUCCESS;
 }
 
+static uint32_t number_of(CUpti_CallbackDomain domain, CUpti_CallbackId call)
+{
+    return 2 * call + (domain == CUPTI_CB_DOMAIN_DRIVER_API);
+}
+
+/* Launches are too many to follow, and a kernel's name tells where it comes from. */
+static bool needs_site(tr_kind kind)
+{
+    return kind != TR_CALL_LAUNCH && kind != TR_CALL_LAUNCH_GRAPH && kind != TR_CALL_RECORD_EVENT &&
+           kind != TR_CALL_STREAM_AWAITS_EVENT;
+}
+
 static void CUPTIAPI on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId call,
                              const void *data)
 {
@@ -59,8 +77,17 @@ static void CUPTIAPI on_call(void *unused, CUpti_CallbackDomain domain, CUpti_Ca
         return;
     }
     const CUpti_CallbackData *details = data;
-    if (details->callbackSite == CUPTI_API_ENTER)
-        tr_sites_sample(2 * call + (domain == CUPTI_CB_DOMAIN_DRIVER_API), details->correlationId);
+    /* The runtime's call is announced again as the driver's. */
+    static _Thread_local uint32_t previous;
+    if (details->callbackSite != CUPTI_API_ENTER || details->correlationId == previous)
+        return;
+    previous = details->correlationId;
+
+    const struct function function = functions[number_of(domain, call)];
+    if (tr_operands_needed(function.kind))
+        tr_operands_note(function.kind, function.per_thread, details);
+    if (needs_site(function.kind))
+        tr_sites_sample(number_of(domain, call), details->correlationId);
 }
 
 static bool flush(bool is_last)
@@ -75,6 +102,7 @@ static bool flush(bool is_last)
         FILE *file = tr_trace_file_begin();
         tr_buffers_write(file);
         if (file) {
+            tr_operands_write(file);
             tr_sites_write(file);
             tr_trace_file_end();
         }
@@ -115,23 +143,17 @@ static void mute(CUpti_CallbackDomain domain, CUpti_CallbackId call)
 #endif
 }
 
-/* Launches are too many to follow, and a kernel's name tells where it comes from. */
-static bool needs_site(tr_kind kind)
-{
-    return kind != TR_CALL_LAUNCH && kind != TR_CALL_LAUNCH_GRAPH && kind != TR_CALL_RECORD_EVENT &&
-           kind != TR_CALL_STREAM_AWAITS_EVENT;
-}
-
 static void choose_calls(CUpti_SubscriberHandle subscriber, CUpti_CallbackDomain domain)
 {
     for (CUpti_CallbackId call = 1; call < MAX_CALLS; call++) {
-        const char *name;
-        if (cuptiGetCallbackName(domain, call, &name) != CUPTI_SUCCESS)
+        const char *name = tr_records_call_name(domain, call);
+        if (!*name)
             continue;
-        const tr_kind kind = tr_records_kind_of_call(domain, call);
+        const tr_kind kind = tr_kind_of_call(name);
+        functions[number_of(domain, call)] = (struct function){kind, strstr(name, "_ptsz") != NULL};
         if (kind == TR_KIND_OTHER)
             mute(domain, call);
-        else if (needs_site(kind))
+        else if (needs_site(kind) || tr_operands_needed(kind))
             cuptiEnableCallback(1, subscriber, domain, call);
     }
 }

@@ -95,21 +95,16 @@ static void write_memset(const CUpti_ActivityMemset4 *fill, FILE *file)
     WRITE_WORK("gpu_memset", "Memset", fill, "bytes", fill->bytes, file);
 }
 
-static const char *call_name(CUpti_CallbackDomain domain, CUpti_CallbackId call)
+const char *tr_records_call_name(CUpti_CallbackDomain domain, CUpti_CallbackId call)
 {
     const char *name = NULL;
     return cuptiGetCallbackName(domain, call, &name) == CUPTI_SUCCESS && name ? name : "";
 }
 
-tr_kind tr_records_kind_of_call(CUpti_CallbackDomain domain, CUpti_CallbackId call)
-{
-    return tr_kind_of_call(call_name(domain, call));
-}
-
 static void write_call(const CUpti_ActivityAPI *call, FILE *file)
 {
     const bool is_runtime = call->kind == CUPTI_ACTIVITY_KIND_RUNTIME;
-    const char *versioned = call_name(
+    const char *versioned = tr_records_call_name(
         is_runtime ? CUPTI_CB_DOMAIN_RUNTIME_API : CUPTI_CB_DOMAIN_DRIVER_API, call->cbid);
     if (call->end == 0 || tr_kind_of_call(versioned) == TR_KIND_OTHER)
         return;
@@ -118,28 +113,6 @@ static void write_call(const CUpti_ActivityAPI *call, FILE *file)
     begin_span(is_runtime ? "cuda_runtime" : "cuda_driver", name, call->processId, call->threadId,
                call->start, call->end, file);
     fprintf(file, ",\"args\":{\"correlation\":%" PRIu32 "}}", call->correlationId);
-}
-
-/* What a call's own record leaves out. */
-static void write_operands(uint32_t correlation, uint32_t stream, uint32_t event, FILE *file)
-{
-    fprintf(file, ",\n{\"ph\":\"M\",\"name\":\"cuda_call\",\"args\":{\"correlation\":%" PRIu32,
-            correlation);
-    if (stream != CUPTI_SYNCHRONIZATION_INVALID_VALUE)
-        fprintf(file, ",\"stream\":%" PRIu32, stream);
-    if (event != CUPTI_SYNCHRONIZATION_INVALID_VALUE)
-        fprintf(file, ",\"event\":%" PRIu32, event);
-    fputs("}}", file);
-}
-
-static void write_wait(const CUpti_ActivitySynchronization *wait, FILE *file)
-{
-    write_operands(wait->correlationId, wait->streamId, wait->cudaEventId, file);
-}
-
-static void write_event_record(const CUpti_ActivityCudaEvent *event, FILE *file)
-{
-    write_operands(event->correlationId, event->streamId, event->eventId, file);
 }
 
 static void write_stream_order(uint32_t stream, const char *order, FILE *file)
@@ -180,12 +153,6 @@ void tr_records_write(const CUpti_Activity *record, FILE *file)
     case CUPTI_ACTIVITY_KIND_RUNTIME:
     case CUPTI_ACTIVITY_KIND_DRIVER:
         write_call(body, file);
-        break;
-    case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION:
-        write_wait(body, file);
-        break;
-    case CUPTI_ACTIVITY_KIND_CUDA_EVENT:
-        write_event_record(body, file);
         break;
     case CUPTI_ACTIVITY_KIND_STREAM:
         write_stream(body, file);

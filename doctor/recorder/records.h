@@ -17,6 +17,7 @@ void tr_records_write_loss(size_t dropped, FILE *file);
 /* Asks the driver about its GPUs. False if it has not started yet. */
 bool tr_records_write_devices(void);
 
-tr_kind tr_records_kind_of_call(CUpti_CallbackDomain domain, CUpti_CallbackId call);
+/* Such as "cudaMemcpy_v3020". Empty if there is no such function. */
+const char *tr_records_call_name(CUpti_CallbackDomain domain, CUpti_CallbackId call);
 
 #endif

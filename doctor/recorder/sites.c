@@ -13,8 +13,9 @@
 
 #define MAX_FRAMES 32
 #define SAMPLE_PERIOD_NS UINT64_C(10000000) /* for each function */
-#define SAMPLE_BURST 32
-#define SAMPLE_BITS 7 /* beyond that allowance, one use in 128 */
+#define SAMPLE_BURST 4
+#define FIRST_SAMPLES 32
+#define SAMPLE_BITS 8 /* beyond those allowances, one use in 256 */
 #define SHOWN_FRAMES 2
 #define MAX_FRAME_TEXT 200
 
@@ -37,6 +38,9 @@ static bool is_due(uint32_t call)
         atomic_uint uses;
     } functions[4096];
     const size_t i = call % TR_COUNT_OF(functions);
+    const unsigned use = atomic_fetch_add(&functions[i].uses, 1);
+    if (use < FIRST_SAMPLES)
+        return true;
     const uint64_t now = tr_now_ns();
     const uint64_t paid_until = tr_max(atomic_load(&functions[i].paid_until), now);
     if (paid_until - now < SAMPLE_BURST * SAMPLE_PERIOD_NS) {
@@ -44,16 +48,12 @@ static bool is_due(uint32_t call)
         return true;
     }
     /* Steps of the golden ratio fall in with no loop's period. */
-    return (atomic_fetch_add(&functions[i].uses, 1) * 0x9e3779b9U) >> (32 - SAMPLE_BITS) == 0;
+    return (use * 0x9e3779b9U) >> (32 - SAMPLE_BITS) == 0;
 }
 
 void tr_sites_sample(uint32_t call, uint32_t correlation)
 {
-    /* The runtime's call is announced again as the driver's. */
-    static _Thread_local uint32_t previous;
-    const bool is_repeat = correlation == previous;
-    previous = correlation;
-    if (is_repeat || !is_due(call))
+    if (!is_due(call))
         return;
     sample taken = {.correlation = correlation};
     taken.depth = backtrace(taken.frames, MAX_FRAMES);

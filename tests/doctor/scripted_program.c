@@ -3,7 +3,7 @@
  *
  *     scripted_program [fork | crash]
  *
- * It makes COPIES slow pageable uploads, each followed by a kernel. */
+ * It makes COPIES slow pageable uploads, each followed by a kernel, and then orders two streams. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
@@ -17,10 +17,15 @@
 #define COPY_NS 8000000
 #define KERNEL_NS 10000
 #define LEGACY_STREAM 7
+#define THREAD_STREAM 8
 
 enum {
     CALL_MEMCPY = 1,
     CALL_LAUNCH,
+    CALL_RECORD_EVENT,
+    CALL_STREAM_AWAITS_EVENT,
+    CALL_WAIT_EVENT,
+    CALL_WAIT_STREAM,
     CALL_QUERY,
 };
 
@@ -97,12 +102,27 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t call, const char **name)
 {
-    static const char *const names[] = {"", "cudaMemcpy_v3020", "cudaLaunchKernel_v7000",
+    static const char *const names[] = {"",
+                                        "cudaMemcpy_v3020",
+                                        "cudaLaunchKernel_v7000",
+                                        "cudaEventRecord_v3020",
+                                        "cudaStreamWaitEvent_v3020",
+                                        "cudaEventSynchronize_v3020",
+                                        "cudaStreamSynchronize_ptsz_v7000",
                                         "cudaGetDevice_v3020"};
     if (domain != CUPTI_CB_DOMAIN_RUNTIME_API || call > CALL_QUERY)
         return CUPTI_ERROR_INVALID_PARAMETER;
     *name = names[call];
     return CUPTI_SUCCESS;
+}
+
+/* A stream's handle is its number. */
+CUptiResult cuptiGetStreamIdEx(CUcontext context, CUstream stream, uint8_t per_thread,
+                               uint32_t *number)
+{
+    const uint32_t null_stream = per_thread ? THREAD_STREAM : LEGACY_STREAM;
+    *number = stream ? (uint32_t)(uintptr_t)stream : null_stream;
+    return stream || context ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_STREAM;
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
@@ -168,6 +188,26 @@ __attribute__((noinline)) static void upload_and_scale(void)
     emit_call(CALL_QUERY, 100);
 }
 
+static void announce(uint32_t call, const void *parameters)
+{
+    const CUpti_CallbackData entry = {.callbackSite = CUPTI_API_ENTER,
+                                      .functionParams = parameters,
+                                      .context = (CUcontext)&correlation,
+                                      .correlationId = ++correlation};
+    subscriber(NULL, CUPTI_CB_DOMAIN_RUNTIME_API, call, &entry);
+    emit_call(call, 100);
+}
+
+static void order_streams(void)
+{
+    CUevent event = (CUevent)0x7f0012345678;
+    announce(CALL_RECORD_EVENT, (void *[]){event, NULL});
+    announce(CALL_STREAM_AWAITS_EVENT, (void *[]){(CUstream)13, event});
+    announce(CALL_WAIT_EVENT, (void *[]){event});
+    announce(CALL_WAIT_STREAM, (void *[]){NULL});
+    announce(CALL_WAIT_STREAM, (void *[]){CU_STREAM_LEGACY});
+}
+
 static void start_cuda(void)
 {
     const char *path = getenv("CUDA_INJECTION64_PATH");
@@ -187,6 +227,7 @@ int main(int argc, char **argv)
     start_cuda();
     for (int i = 0; i < COPIES; i++)
         upload_and_scale();
+    order_streams();
     if (strcmp(ending, "fork") == 0 && fork() > 0)
         wait(NULL);
     if (strcmp(ending, "crash") == 0) {

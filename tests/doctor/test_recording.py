@@ -21,6 +21,13 @@ def record(*command):
     return json.loads(succeed("doctor", "--json", "--", *command).stdout)["traces"]
 
 
+def operands_of(trace):
+    """The stream and the event of each call that names either."""
+    events = json.loads(Path(trace["file"]).read_text())["traceEvents"]
+    notes = [event["args"] for event in events if event["name"] == "cuda_call"]
+    return [(note.get("stream"), note.get("event")) for note in notes if "site" not in note]
+
+
 @pytest.mark.skipif(bool(PROGRAM), reason="this build has a recorder")
 def test_a_build_without_cupti_says_what_is_missing():
     assert re.search("cannot record.*CUPTI", refuse("doctor", "--", "touch", "ran"))
@@ -45,9 +52,20 @@ def test_a_program_is_recorded_and_diagnosed():
         "cudaMemcpy",
         "Memcpy HtoD (Pageable -> Device)",
         "cudaLaunchKernel",
+        "cudaEventRecord",
+        "cudaStreamWaitEvent",
+        "cudaEventSynchronize",
+        "cudaStreamSynchronize",
         "scale(float*, int)",
     }
     assert spans["scale(float*, int)"]["args"]["blocks"] == 24
+
+
+@needs_recorder
+def test_a_wait_is_recorded_with_its_stream_and_event():
+    event = 0x7F0012345678
+    expected = [(7, event), (13, event), (None, event), (8, None), (7, None)]
+    assert operands_of(record(PROGRAM)[0]) == expected
 
 
 @needs_recorder
@@ -112,7 +130,12 @@ data, size = b"x" * (64 << 20), c.c_size_t(64 << 20)
 assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(c.byref(context), 0))
 assert not (cuda.cuCtxSetCurrent(context) or cuda.cuMemAlloc_v2(c.byref(device), size))
 assert not any(cuda.cuMemcpyHtoD_v2(device, data, size) for _ in range(8))
-assert not cuda.cuCtxSynchronize()
+made, event = c.c_void_p(), c.c_void_p()
+assert not (cuda.cuStreamCreate(c.byref(made), 0) or cuda.cuEventCreate(c.byref(event), 0))
+for stream in None, c.c_void_p(1), c.c_void_p(2), made:
+    assert not cuda.cuMemsetD8Async(device, 0, size, stream)
+    assert not (cuda.cuEventRecord(event, stream) or cuda.cuStreamWaitEvent(stream, event, 0))
+    assert not (cuda.cuEventSynchronize(event) or cuda.cuStreamSynchronize(stream))
 """
 
 
@@ -125,3 +148,13 @@ assert not cuda.cuCtxSynchronize()
 def test_the_real_driver_is_recorded():
     (trace,) = record(sys.executable, "-c", PAGEABLE_UPLOADS)
     assert (trace["copies"], trace["warnings"]) == (8, [])
+    events = json.loads(Path(trace["file"]).read_text())["traceEvents"]
+    fills = sorted((one["ts"], one["tid"]) for one in events if one.get("cat") == "gpu_memset")
+    operands = operands_of(trace)
+    event = operands[0][1]
+    assert event
+    assert operands == [
+        pair
+        for _, stream in fills
+        for pair in [(stream, event), (stream, event), (None, event), (stream, None)]
+    ]
