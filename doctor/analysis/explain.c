@@ -8,8 +8,12 @@
 #define CLOCK_SLACK (10 * TR_MICROSECOND)
 /* Work starts within this of what lets it start. */
 #define START_SLACK (25 * TR_MICROSECOND)
-/* What tracing adds to issuing a piece of work, and again to starting it. */
-#define TRACING_COST (1.3 * TR_MICROSECOND)
+/* What tracing adds to starting a piece of work. */
+#define TRACING_LAG (1.3 * TR_MICROSECOND)
+/* Tracing about doubles the time to issue work, on fast hosts and slow ones. A call that takes
+ * longer than twice the limit is doing something else, such as staging. */
+#define TRACING_SHARE 0.5
+#define MAX_TRACING_COST (2 * TR_ISSUE_COST)
 /* With this much work ahead of it, a slow launch was waiting for room in the queue. */
 #define FULL_QUEUE (2 * TR_MILLISECOND)
 #define ENDING_SEARCH 8
@@ -138,7 +142,7 @@ static void explain_start(explainer *state, uint32_t index, double ready)
     double lag = start > ready ? start - ready - tr_cover_within(busy, ready, start) : 0;
 
     const uint32_t cause =
-        lag > START_SLACK ? last_to_end(state, start + TRACING_COST, index) : TR_NONE;
+        lag > START_SLACK ? last_to_end(state, start + TRACING_LAG, index) : TR_NONE;
     if (cause != TR_NONE && start - state->done[cause] < START_SLACK) {
         const tr_step *ahead = &model->steps[cause];
         step->needs = cause;
@@ -148,7 +152,7 @@ static void explain_start(explainer *state, uint32_t index, double ready)
             ahead->device == step->device && tr_model_event(model, ahead->work)->start > ready;
         lag = start - state->done[cause];
     }
-    step->lag = (float)fmax(lag - TRACING_COST, 0);
+    step->lag = (float)fmax(lag - TRACING_LAG, 0);
 }
 
 static void explain_work(explainer *state, uint32_t index, bool owns_call)
@@ -171,7 +175,7 @@ static void explain_work(explainer *state, uint32_t index, bool owns_call)
     if (!blocks && !step->pageable && step->call_kind != TR_CALL_LAUNCH_GRAPH &&
         ready - call->end > FULL_QUEUE)
         before = fmin(before, 2 * TR_ISSUE_COST);
-    step->before = (float)fmax(before - TRACING_COST, 0);
+    step->before = (float)(before - fmin(TRACING_SHARE * before, MAX_TRACING_COST));
     step->after = (float)(call->end - (blocks ? work->end : issued));
     step->wait = blocks ? TR_WAIT_OWN_WORK : TR_WAIT_NONE;
 }
