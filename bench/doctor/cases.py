@@ -16,6 +16,7 @@ class Case:
     rules: tuple[str, ...]  # any of them; none for a healthy program
     fault_environment: Environment = ()
     twin_environment: Environment = ()
+    repeats: int = 3  # more where the host sets the pace, as its speed wanders
 
     def environment(self, variant: str) -> Environment:
         return self.fault_environment if variant == "fault" else self.twin_environment
@@ -46,7 +47,7 @@ CASES = [
     Case("held_out.cu", "library-call", ("allocation", "device-wait")),
     Case("held_out.cu", "scan", ("no-overlap",)),
     Case("held_out.cu", "graph-replay", ()),
-    Case("held_out.py", "resnet", ("pageable",)),
-    Case("held_out.py", "transformer", ("allocation",)),
-    Case("held_out.py", "ranker", ("small-copies",)),
+    Case("held_out.py", "resnet", ("pageable",), repeats=7),
+    Case("held_out.py", "transformer", ("allocation",), repeats=7),
+    Case("held_out.py", "ranker", ("small-copies",), repeats=21),
 ]

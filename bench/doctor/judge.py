@@ -32,7 +32,8 @@ def cut_out(folder: Path, run: dict[str, Any]) -> Path:
     path = folder / f"{run['name']}.json.gz"
     if not path.exists():
         lines = read_lines(folder / run["traces"])
-        start, end = run["window"]
+        origin = next(event for _, event in lines if event["name"] == "time_origin")
+        start, end = (time - origin["args"]["seconds"] for time in run["window"])
         wanted = {None} | {
             event["args"]["correlation"]
             for _, event in lines

@@ -19,7 +19,6 @@ from typing import Any
 from cases import CASES, VARIANTS, Case, Environment
 
 HERE = Path(__file__).parent
-REPEATS = 3
 MARGIN = 0.005  # seconds around a case, for the difference between the clocks
 
 
@@ -67,7 +66,7 @@ class Pair:
         self.recorded.run(case, variant)
         self.plain.finish()
         plain, recorded, windows = [], [], []
-        for _ in range(REPEATS):
+        for _ in range(case.repeats):
             plain.append(self.plain.run(case, variant))
             start = time.time()
             time.sleep(MARGIN)

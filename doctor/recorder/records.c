@@ -11,10 +11,28 @@
 #include "doctor/recorder/symbols.h"
 #include "doctor/recorder/trace_file.h"
 
+#define SECOND_NS UINT64_C(1000000000)
+#define DAY_NS (86400 * SECOND_NS)
+
+/* Perfetto reads times as doubles, which since 1970 are so coarse that neighbours overlap, and are
+ * dropped. So times count from the midnight before last, which a run's processes then share. */
+static uint64_t since_origin(uint64_t time, FILE *file)
+{
+    static uint64_t origin = UINT64_MAX;
+    if (origin == UINT64_MAX) {
+        origin = time < DAY_NS ? 0 : (time / DAY_NS - 1) * DAY_NS;
+        fprintf(file,
+                ",\n{\"ph\":\"M\",\"name\":\"time_origin\",\"args\":{\"seconds\":%" PRIu64 "}}",
+                origin / SECOND_NS);
+    }
+    return time > origin ? time - origin : 0;
+}
+
 static void begin_span(const char *category, const char *name, uint32_t process, uint32_t thread,
                        uint64_t start, uint64_t end, FILE *file)
 {
     const uint64_t length = end > start ? end - start : 0;
+    start = since_origin(start, file);
     fprintf(file,
             ",\n{\"ph\":\"X\",\"cat\":\"%s\",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32
             ",\"ts\":%" PRIu64 ".%03" PRIu64 ",\"dur\":%" PRIu64 ".%03" PRIu64 ",\"name\":",

@@ -44,7 +44,8 @@ def test_a_program_is_recorded_and_diagnosed():
     )
 
     text = Path(trace["file"]).read_text()
-    assert '"ts":1700000000000000.001,"dur":8000.000' in text
+    assert '"name":"time_origin","args":{"seconds":1699833600}' in text
+    assert '"ts":166400000000.001,"dur":8000.000' in text
     spans = {
         event["name"]: event for event in json.loads(text)["traceEvents"] if event["ph"] == "X"
     }
