@@ -35,7 +35,7 @@ static bool on_gpu(const tr_bench_settings *settings)
 static void add_case(group *all, tr_copy_case test)
 {
     if (test.rounds == 0)
-        test.rounds = test.bytes >= TR_GIB ? 5 : 9;
+        test.rounds = 11; /* of which the engine spends a few on trying its variants */
     all->cases[all->count++] = test;
 }
 

@@ -91,7 +91,8 @@ add_library(tailrace_objects OBJECT
   transfer/route.c
   transfer/side_stream.c
   transfer/stage.c
-  transfer/strided.c)
+  transfer/strided.c
+  transfer/tuner.c)
 target_include_directories(tailrace_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
 
 add_library(tailrace SHARED $<TARGET_OBJECTS:tailrace_objects>)

@@ -1,5 +1,6 @@
 #include "base/copy_loop.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/util.h"
@@ -22,6 +23,7 @@ static bool always(void)
 }
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <immintrin.h>
 
 static bool has_avx2(void)
@@ -134,6 +136,48 @@ void tr_copy_loop_run(const tr_copy_loop *loop, char *dst, size_t dst_pitch, con
             memcpy(dst + row * dst_pitch, src + row * src_pitch, width);
     }
 }
+
+#if defined(__x86_64__)
+
+/* In a virtual machine, asking takes many microseconds. */
+bool tr_cache_can_demote(void)
+{
+    enum {
+        UNKNOWN,
+        NO,
+        YES,
+        FEATURES_LEAF = 7,
+        CLDEMOTE_BIT = 1 << 25
+    };
+    static atomic_int answer;
+    if (answer == UNKNOWN) {
+        unsigned eax, ebx, ecx = 0, edx;
+        __get_cpuid_count(FEATURES_LEAF, 0, &eax, &ebx, &ecx, &edx);
+        answer = ecx & CLDEMOTE_BIT ? YES : NO;
+    }
+    return answer == YES;
+}
+
+/* A CPU that lacks the instruction takes it for a no-op. */
+__attribute__((target("cldemote"))) void tr_cache_demote(const char *start, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += TR_CACHE_LINE)
+        _cldemote((char *)start + at);
+}
+
+#else
+
+bool tr_cache_can_demote(void)
+{
+    return false;
+}
+
+void tr_cache_demote(const char *start, size_t bytes)
+{
+    (void)start, (void)bytes;
+}
+
+#endif
 
 void tr_copy_loop_fence(void)
 {

@@ -25,6 +25,11 @@ const tr_copy_loop *tr_copy_loop_best(void);
 void tr_copy_loop_run(const tr_copy_loop *loop, char *dst, size_t dst_pitch, const char *src,
                       size_t src_pitch, size_t width, size_t rows);
 
+/* Whether the CPU can push lines from a core's own cache to the shared one, and doing so. That is
+ * where the GPU reads and writes them fastest. */
+bool tr_cache_can_demote(void);
+void tr_cache_demote(const char *start, size_t bytes);
+
 /* Streaming stores are in no order. This puts the thread's before all its later stores. */
 void tr_copy_loop_fence(void);
 

@@ -90,6 +90,8 @@ void tr_pages_prepare(void *address, size_t bytes)
 
 void tr_pages_read_ahead(const void *address, size_t bytes)
 {
+    /* Where the kernel's own reading ahead is generous, it is faster, and leaves nothing to ask. */
+    (void)*(const volatile char *)address;
     const size_t before = (uintptr_t)address % page_size();
     madvise((char *)address - before, before + bytes, MADV_WILLNEED);
 }

@@ -5,13 +5,13 @@
 #include <tailrace/batch.h>
 
 #include "backend/stream.h"
-#include "base/host.h"
 #include "base/sized.h"
 #include "memory/pages.h"
 #include "transfer/copy.h"
 #include "transfer/manifest.h"
 #include "transfer/route.h"
 #include "transfer/stage.h"
+#include "transfer/tuner.h"
 
 /* The most that an ordinary copy moves between two reports. */
 #define SLICE_BYTES (256 * TR_MIB)
@@ -140,8 +140,7 @@ static tailrace_status copy_together(batch *b, way wanted)
     const tr_copy_request request = {.dst = b->upload ? TR_SPACE_DEVICE : TR_SPACE_PAGEABLE,
                                      .src = b->upload ? TR_SPACE_PAGEABLE : TR_SPACE_DEVICE,
                                      .bytes = bytes};
-    const tr_copy_plan plan =
-        tr_plan_copy(tr_scope_device(b->scope), tr_host_get()->threads, &request);
+    const tr_copy_plan plan = tr_plan_tuned(b->scope, request);
     if (plan.route != TAILRACE_ROUTE_STAGED)
         return copy_one_by_one(b, wanted);
 

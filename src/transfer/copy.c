@@ -3,15 +3,16 @@
 
 #include "backend/stream.h"
 #include "base/error.h"
-#include "base/host.h"
 #include "base/log.h"
 #include "base/options.h"
+#include "base/thread.h"
 #include "memory/pages.h"
 #include "transfer/by_driver.h"
 #include "transfer/leg.h"
 #include "transfer/relay.h"
 #include "transfer/route.h"
 #include "transfer/stage.h"
+#include "transfer/tuner.h"
 
 static bool measure_span(tr_view view, tailrace_extent extent, size_t *plane, size_t *span)
 {
@@ -101,7 +102,7 @@ static tailrace_status make_plan(const tr_copy_call *call, tr_copy_plan *plan)
             call->scope->backend->peer_reachable(call->dst.device, call->src.device, &reachable));
         request.between_strangers = !reachable;
     }
-    *plan = tr_plan_copy(tr_scope_device(call->scope), tr_host_get()->threads, &request);
+    *plan = tr_plan_tuned(call->scope, request);
     return TAILRACE_OK;
 }
 
@@ -172,7 +173,14 @@ static tailrace_status move_by_team(const tr_copy_call *call, const tr_copy_plan
         return tr_move_on_host(&cargo, plan);
     both.on_cpu = cargo.upload ? tr_leg_inward(copy) : tr_leg_outward(copy);
     both.on_link = cargo.upload ? tr_leg_outward(copy) : tr_leg_inward(copy);
-    return tr_stage(call->scope, &cargo, plan, lease);
+    const uint64_t start = tr_now_ns();
+    TR_TRY(tr_stage(call->scope, &cargo, plan, lease));
+
+    /* Short rows or a cold source would be timed, and not the variant. */
+    if (plan->variants > 1 && tr_extent_is_flat(copy->extent) && !plan->read_ahead)
+        tr_tuner_learn(tr_tuner_find(call->scope->device, cargo.upload, cargo.bytes), plan->variant,
+                       plan->variants, cargo.bytes, (double)(tr_now_ns() - start) * 1e-9);
+    return TAILRACE_OK;
 }
 
 static tailrace_status follow_plan(const tr_copy_call *call, const tr_copy_plan *plan,

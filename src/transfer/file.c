@@ -63,6 +63,7 @@ tailrace_status tr_file_inspect(tailrace_file *file)
         if (view != MAP_FAILED) {
             file->view = view;
             file->view_bytes = (size_t)facts.st_size;
+            file->read_lately = !tr_file_is_cold(file, file->view_bytes - 1 - file->base);
         }
     }
     return TAILRACE_OK;

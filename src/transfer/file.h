@@ -27,6 +27,7 @@ struct tailrace_file {
 
     char *view; /* a mapping that is never touched, but tells what the page cache holds */
     size_t view_bytes;
+    bool read_lately;     /* its last page was cached when it was opened */
     atomic_int direct_fd; /* opened by the first read that wants it */
     _Atomic uint64_t warm_bytes, cold_bytes, direct_bytes;
 

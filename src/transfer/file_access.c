@@ -100,6 +100,8 @@ static int direct_descriptor(tailrace_file *file)
         return known;
     int fd = open(tr_file_path_of(file->fd).text, O_RDONLY | O_DIRECT | O_CLOEXEC);
     fd = fd < 0 ? NO_DIRECT_FD : fd;
+    posix_fadvise(file->fd, (off_t)file->view_bytes - 1, 1,
+                  POSIX_FADV_WILLNEED); /* for next time */
     if (atomic_compare_exchange_strong(&file->direct_fd, &known, fd))
         return fd;
     if (fd >= 0)
@@ -107,12 +109,17 @@ static int direct_descriptor(tailrace_file *file)
     return known;
 }
 
-/* Ranks read the same files: through the page cache, only one of them goes to the storage. */
-static bool wants_direct(void)
+/* Direct reads are faster, but leave the file as cold as it was. So they are for a file that is
+ * read once: not by several ranks, and not again, as its last page tells. */
+static bool wants_direct(const tailrace_file *file)
 {
     const size_t option = tr_options_get()->direct_io;
-    return option == TR_DIRECT_IO_ON ||
-           (option == TR_DIRECT_IO_AUTO && tr_host_get()->ranks.count <= 1);
+    if (option != TR_DIRECT_IO_AUTO)
+        return option == TR_DIRECT_IO_ON;
+    const tr_host *host = tr_host_get();
+    const bool would_stay =
+        file->view_bytes <= tr_min(host->memory_available, host->memory_limit) / 2;
+    return host->ranks.count <= 1 && !(file->read_lately && would_stay);
 }
 
 /* Returns the bytes read, of which there may be none. The ordinary read of the rest then meets
@@ -122,7 +129,7 @@ static size_t read_direct(tr_file_access access)
     const uint64_t position = access.file->base + access.offset;
     const size_t before = position % TR_FILE_SECTOR;
     if (access.bytes < MIN_DIRECT || (uintptr_t)access.address % TR_FILE_SECTOR != before ||
-        (before > 0 && !access.padded) || !wants_direct())
+        (before > 0 && !access.padded) || !wants_direct(access.file))
         return 0;
     const size_t length = access.padded ? tr_round_up(before + access.bytes, TR_FILE_SECTOR)
                                         : access.bytes - access.bytes % TR_FILE_SECTOR;

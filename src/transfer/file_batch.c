@@ -243,11 +243,18 @@ static tailrace_status move_located(file_batch *b, located_range *ranges, size_t
     return status;
 }
 
+/* The driver need not be asked about a range in the allocation of the one `before`, if any. */
 static tailrace_status locate(const file_batch *b, tailrace_file_range range,
-                              located_range *located)
+                              const located_range *before, located_range *located)
 {
     if (!range.file)
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "a range's file is NULL");
+    const size_t distance =
+        before ? (uintptr_t)range.address - (uintptr_t)before->range.address : 0;
+    if (before && before->on_device && range.bytes <= tr_minus(before->extent, distance)) {
+        *located = (located_range){range, true, before->extent - distance};
+        return TAILRACE_OK;
+    }
     tr_place place;
     TR_TRY(tr_range_locate(b->scope, range.address, range.bytes,
                            b->reading ? "destination" : "source", &place));
@@ -272,7 +279,8 @@ static tailrace_status move_in_scope(file_batch *b, const tailrace_file_range *r
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         if (ranges[i].bytes > 0)
-            TR_TRY(locate(b, ranges[i], &located[kept++]));
+            TR_TRY(locate(b, ranges[i], kept > 0 ? &located[kept - 1] : NULL, &located[kept]));
+        kept += ranges[i].bytes > 0;
     }
     return kept > 0 ? move_located(b, located, kept) : TAILRACE_OK;
 }
@@ -384,7 +392,7 @@ static tailrace_status read_pipe(const file_batch *b, tailrace_file_range range,
 {
     located_range located;
     TR_TRY(await_turn(b));
-    TR_TRY(locate(b, range, &located));
+    TR_TRY(locate(b, range, NULL, &located));
     return located.on_device
                ? pour_to_device(b, range, got)
                : tr_file_read_host(range.file, range.offset, range.address, range.bytes, got);

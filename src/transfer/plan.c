@@ -18,7 +18,9 @@
 /* The device writes slowly to lines that a core still caches, so a window must be well above the
  * threads' own caches. Beyond that, a smaller one has a better chance of the shared cache. */
 #define WINDOW_PER_THREAD (4 * TR_MIB)
-#define MAX_WINDOW (32 * TR_MIB)
+#define NARROW_WINDOW (16 * TR_MIB)
+#define USUAL_WINDOW (32 * TR_MIB)
+#define WIDE_WINDOW (64 * TR_MIB)
 
 /* Each piece costs the link a few microseconds; the team cannot reuse one until it has landed. */
 #define MIN_PIECE (512 * TR_KIB)
@@ -78,30 +80,66 @@ static size_t choose_block(size_t bytes, size_t threads)
     return block;
 }
 
+typedef struct variant {
+    size_t min_bytes;
+    size_t window_bytes; /* at most */
+    bool streaming;
+    bool caches_when_ahead;
+    bool demotes;
+} variant;
+
+/* In the order in which they are tried. Each has been the fastest on some host. */
+static const variant upload_variants[TR_PLAN_MAX_VARIANTS] = {
+    {MIN_CACHING_UPLOAD, USUAL_WINDOW, .streaming = true, .caches_when_ahead = true},
+    {0, USUAL_WINDOW, .streaming = true},
+    {TR_PLAN_MIN_VARIED, USUAL_WINDOW, .demotes = true},
+};
+
+static const variant download_variants[TR_PLAN_MAX_VARIANTS] = {
+    {0, WIDE_WINDOW, .streaming = true},
+    {2 * USUAL_WINDOW, USUAL_WINDOW, .streaming = true},
+    {2 * NARROW_WINDOW, NARROW_WINDOW, .streaming = true, .demotes = true},
+};
+
+static void choose_variant(const tr_copy_request *request, tr_copy_plan *plan)
+{
+    const variant *all = tr_space_is_host(request->src) ? upload_variants : download_variants;
+    const variant *open[TR_PLAN_MAX_VARIANTS] = {all};
+    for (const variant *each = all; each < all + TR_PLAN_MAX_VARIANTS; each++) {
+        if (request->bytes >= each->min_bytes && (request->can_demote || !each->demotes))
+            open[plan->variants++] = each;
+    }
+    plan->variant = request->variant < plan->variants ? request->variant : 0;
+
+    const variant *chosen = open[plan->variant];
+    plan->window_bytes =
+        tr_min(request->bytes, tr_min(plan->threads * WINDOW_PER_THREAD, chosen->window_bytes));
+    plan->streaming = chosen->streaming;
+    plan->demotes = chosen->demotes;
+    if (chosen->caches_when_ahead)
+        plan->caching_lead_bytes = plan->threads * CACHING_LEAD_PER_THREAD;
+}
+
 tr_copy_plan tr_plan_copy(const tailrace_device_info *device, size_t threads,
                           const tr_copy_request *request)
 {
     tr_copy_plan plan = {.route = choose_route(device, threads, request)};
     if (plan.route == TAILRACE_ROUTE_RELAYED)
-        plan.window_bytes = tr_min(request->bytes, MAX_WINDOW);
+        plan.window_bytes = tr_min(request->bytes, USUAL_WINDOW);
     if (plan.route != TAILRACE_ROUTE_STAGED && plan.route != TAILRACE_ROUTE_HOST)
         return plan;
 
-    plan.threads = tr_min(threads, MAX_THREADS);
-    if (plan.route == TAILRACE_ROUTE_STAGED)
-        plan.window_bytes =
-            tr_min(request->bytes, tr_min(plan.threads * WINDOW_PER_THREAD, MAX_WINDOW));
-    if (plan.route == TAILRACE_ROUTE_HOST && request->bytes < MIN_TEAM_HOST_COPY)
-        plan.threads = 1;
+    const bool alone = plan.route == TAILRACE_ROUTE_HOST && request->bytes < MIN_TEAM_HOST_COPY;
+    plan.threads = alone ? 1 : tr_min(threads, MAX_THREADS);
     plan.read_ahead = request->cold_source;
     plan.block_bytes =
         plan.read_ahead ? MIN_COLD_BLOCK : choose_block(request->bytes, plan.threads);
-    if (request->dst == TR_SPACE_DEVICE && request->bytes >= MIN_CACHING_UPLOAD)
-        plan.caching_lead_bytes = plan.threads * CACHING_LEAD_PER_THREAD;
     plan.min_piece_bytes = MIN_PIECE;
     plan.max_piece_bytes = MAX_PIECE;
-    plan.streaming =
-        plan.route == TAILRACE_ROUTE_STAGED || request->bytes >= MIN_STREAMING_HOST_COPY;
+    if (plan.route == TAILRACE_ROUTE_STAGED)
+        choose_variant(request, &plan);
+    else
+        plan.streaming = request->bytes >= MIN_STREAMING_HOST_COPY;
     return plan;
 }
 
@@ -123,7 +161,9 @@ tr_copy_plan tr_plan_file(const tailrace_device_info *device, size_t threads,
         .route = choose_file_route(device, request),
         .threads = tr_min(threads, request->reading ? MAX_THREADS : WRITING_THREADS),
         .block_bytes = request->reading ? FILE_BLOCK : WRITE_BLOCK,
-        .window_bytes = tr_min(request->bytes, request->pipe ? PIPE_WINDOW : MAX_WINDOW),
+        .window_bytes = tr_min(request->bytes, request->pipe      ? PIPE_WINDOW
+                                               : request->reading ? WIDE_WINDOW
+                                                                  : USUAL_WINDOW),
         .min_piece_bytes = MIN_PIECE,
         .max_piece_bytes = MAX_PIECE,
     };
@@ -142,8 +182,9 @@ tr_plan_text tr_plan_describe(const tr_copy_plan *plan)
         snprintf(result.text, sizeof result.text, "%s%s",
                  tr_route_is_ours(plan->route) ? "" : "the driver: ", reason);
     else
-        snprintf(result.text, sizeof result.text, "%s: up to %zu thread%s, blocks of %s, %s stores",
-                 reason, plan->threads, plan->threads == 1 ? "" : "s",
-                 tr_format_size(plan->block_bytes).text, plan->streaming ? "streaming" : "cached");
+        snprintf(result.text, sizeof result.text,
+                 "%s: up to %zu thread%s, blocks of %s, %s stores%s", reason, plan->threads,
+                 plan->threads == 1 ? "" : "s", tr_format_size(plan->block_bytes).text,
+                 plan->streaming ? "streaming" : "cached", plan->demotes ? ", demoted" : "");
     return result;
 }

@@ -14,6 +14,10 @@
 /* The driver has room to queue an upload of this much pageable memory behind a busy stream. */
 #define TR_PLAN_MAX_QUEUED (2 * TR_MIB)
 
+/* From this size on, a staged copy has variants that may be faster on this host. */
+#define TR_PLAN_MIN_VARIED (4 * TR_MIB)
+#define TR_PLAN_MAX_VARIANTS 3
+
 typedef struct tr_copy_request {
     tr_space dst;
     tr_space src;
@@ -21,6 +25,9 @@ typedef struct tr_copy_request {
 
     bool between_strangers; /* two GPUs that cannot reach each other */
     bool cold_source;       /* its pages are not in memory: a mapped file, as a rule */
+
+    size_t variant;  /* 0 is the best guess, and stands in for any that the copy lacks */
+    bool can_demote; /* the host can */
 } tr_copy_request;
 
 /* A thread copies a block at a time; the driver is handed a piece, which is whole blocks. */
@@ -34,7 +41,10 @@ typedef struct tr_copy_plan {
     /* An upload this far ahead of the link goes over to ordinary stores; 0 for never. */
     size_t caching_lead_bytes;
     bool streaming;  /* stores that bypass the cache */
+    bool demotes;    /* a thread pushes its block of the window to the shared cache when done */
     bool read_ahead; /* ask for a block of the source at once, and not fault by fault */
+    size_t variant;  /* that this is, */
+    size_t variants; /* of so many */
 } tr_copy_plan;
 
 /* `threads` may be busy at once. Routes that depend on the moment are chosen later. */

@@ -11,7 +11,7 @@
 
 #define RINGS_PER_DEVICE 2
 #define MAX_SLOTS (TR_RING_BYTES / TR_RING_SLOT_BYTES)
-#define MIN_RING_BYTES (4 * TR_RING_SLOT_BYTES)
+#define MIN_RING_BYTES (2 * TR_RING_SLOT_BYTES)
 
 /* Each refusal to pin doubles the bytes that must pass before the next try, this many times. */
 #define MAX_BACK_OFF 10

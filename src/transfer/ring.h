@@ -12,7 +12,7 @@
 #include "backend/backend.h"
 #include "base/util.h"
 
-#define TR_RING_SLOT_BYTES (1 * TR_MIB)
+#define TR_RING_SLOT_BYTES (2 * TR_MIB)
 #define TR_RING_BYTES (64 * TR_RING_SLOT_BYTES)
 
 /* Setting a ring up takes about as long as the driver loses on this many bytes. Until that many

@@ -26,6 +26,7 @@ typedef struct staging {
     tr_blocks blocks;
     const tr_copy_loop *loop;
     bool upload;
+    bool demotes;
     char *window;
     size_t window_blocks;
     atomic_bool caching; /* blocks are filled with ordinary stores for now */
@@ -58,6 +59,8 @@ static void move_block(void *context, size_t block)
     bool caching = atomic_load_explicit(&s->caching, memory_order_relaxed);
     tr_blocks_move(&s->blocks, block, window_address(s, block),
                    caching ? &tr_copy_loop_plain : s->loop);
+    if (s->demotes)
+        tr_cache_demote(window_address(s, block), s->blocks.bytes_each);
 }
 
 static size_t pieces_in_flight(const staging *s)
@@ -193,6 +196,7 @@ static tailrace_status pass_through(const tr_scope *scope, const tr_cargo *cargo
     staging s = {
         .loop = loop_for(plan),
         .upload = cargo->upload,
+        .demotes = plan->demotes,
         .window = window,
         .window_blocks = window_bytes / block_bytes,
         .backend = scope->backend,

@@ -21,7 +21,7 @@
 
 TR_CU_REQUIRED_ENTRIES(SAME_SHAPE)
 
-#if CUDA_VERSION >= 12020
+#if CUDA_VERSION >= 13000
 #define tr_cu_location CUmemLocation /* passed by value; its layout is checked below */
 TR_CU_OPTIONAL_ENTRIES(SAME_SHAPE)
 #undef tr_cu_location
@@ -44,6 +44,8 @@ TEST(constants_and_layouts_agree)
 
     assert_int_equal(sizeof(tr_cu_location), sizeof(CUmemLocation));
     assert_same_field(tr_cu_location, id, CUmemLocation, id);
+    assert_int_equal(sizeof(tr_cu_copy_attributes), sizeof(CUmemcpyAttributes));
+    assert_same_field(tr_cu_copy_attributes, flags, CUmemcpyAttributes, flags);
     assert_int_equal(sizeof(tr_cu_copy_2d), sizeof(CUDA_MEMCPY2D));
     assert_same_field(tr_cu_copy_2d, destination.device, CUDA_MEMCPY2D, dstDevice);
     assert_int_equal(sizeof(tr_cu_copy_3d), sizeof(CUDA_MEMCPY3D));

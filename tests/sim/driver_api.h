@@ -43,7 +43,6 @@
     X(CAPTURE_INVALIDATED, CU_STREAM_CAPTURE_STATUS_INVALIDATED, 2)                                \
     X(CAPTURE_MODE_GLOBAL, CU_STREAM_CAPTURE_MODE_GLOBAL, 0)                                       \
     X(CAPTURE_MODE_THREAD_LOCAL, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                           \
-    X(SOURCE_READ_IN_STREAM_ORDER, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, 1)                           \
     X(SOURCE_READ_DURING_CALL, CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL, 2)                      \
     X(SOURCE_READ_ANY_TIME, CU_MEMCPY_SRC_ACCESS_ORDER_ANY, 3)                                     \
     X(LOOKUP_FOUND, CU_GET_PROC_ADDRESS_SUCCESS, 0)                                                \
@@ -55,14 +54,6 @@ enum {
     TR_CU_TEST_CONSTANTS(TR_CU_ENUMERATOR)
 #undef TR_CU_ENUMERATOR
 };
-
-/* CUmemcpyAttributes */
-typedef struct tr_cu_copy_attributes {
-    int source_access_order;
-    tr_cu_location source_hint;
-    tr_cu_location destination_hint;
-    unsigned flags;
-} tr_cu_copy_attributes;
 
 /* CUmemAllocationProp */
 typedef struct tr_cu_allocation_properties {
@@ -162,7 +153,7 @@ typedef struct tr_cu_access {
     X(cuGetProcAddress, (const char *, void **, int, uint64_t)) \
     X(cuGetProcAddress_v2, (const char *, void **, int, uint64_t, int *)) \
     X(cuGraphInstantiateWithFlags, (void **, void *, uint64_t)) \
-    TR_CU_AND_PTSZ(X, cuMemcpyBatchAsync_v2,                                                       \
+    X(cuMemcpyBatchAsync_v2_ptsz,                                                       \
                    (tr_cu_address *, tr_cu_address *, size_t *, size_t, tr_cu_copy_attributes *,   \
                     size_t *, size_t, void *)) \
     TR_CU_AND_PTSZ(X, cuMemAllocAsync, (tr_cu_address *, size_t, void *)) \

@@ -1,4 +1,5 @@
 tailrace_add_c_test(plan)
+tailrace_add_c_test(tuner ON discrete gpu)
 tailrace_add_c_test(copy ON host ${SIM_PROFILES} gpu)
 tailrace_add_c_test(strided ON host discrete jetson-tx2 jetson-orin gpu)
 tailrace_add_c_test(peers CUDA ON two-gpus)

@@ -352,6 +352,7 @@ TEST(what_cannot_be_done_is_refused_by_name_before_any_byte_moves)
 int main(void)
 {
     use_a_team();
+    setenv("TAILRACE_DIRECT_IO", "on", 1);
     enter_scratch_folder();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_ranges_are_read_exactly_warm_and_cold),

@@ -131,17 +131,27 @@ TEST(a_cold_file_gets_few_large_direct_reads_however_small_its_ranges)
         EACH = 3000
     };
     static tailrace_file_range ranges[COUNT];
+    storage.cold = true;
     tailrace_file *file = open_file("in");
     for (size_t i = 0; i < COUNT; i++)
         ranges[i] =
             (tailrace_file_range){file, 77 + i * (EACH + 8), address_in(device) + i * EACH, EACH};
-    storage.cold = true;
     assert_ok(tailrace_file_read_batch(ranges, COUNT, NULL));
     assert_in_range(storage.calls, 1, BYTES / TR_MIB + 1);
     assert_true(describe_file(file).direct_bytes >= (size_t)COUNT * EACH);
     assert_int_equal(describe_file(file).warm_bytes, 0);
     tailrace_file_close(file);
     check_whole_read(77);
+}
+
+TEST(a_cold_file_that_was_read_lately_is_left_in_the_cache)
+{
+    tailrace_file *file = open_file("in");
+    storage.cold = true;
+    assert_ok(tailrace_file_read(file, 0, address_in(device), BYTES, NULL));
+    assert_int_equal(describe_file(file).cold_bytes, BYTES);
+    assert_int_equal(storage.direct_calls, 0);
+    tailrace_file_close(file);
 }
 
 TEST(storage_that_refuses_direct_reads_gets_ordinary_ones)
@@ -196,12 +206,13 @@ TEST(a_full_disk_names_its_offset_and_leaves_the_old_file)
 int main(void)
 {
     use_a_team();
-    setenv("TAILRACE_DIRECT_IO", "on", 1);
+
     enter_scratch_folder();
     const struct CMUnitTest tests[] = {
         FAULT_TEST(short_and_interrupted_calls_lose_nothing),
         FAULT_TEST(a_warm_file_is_never_read_directly),
         FAULT_TEST(a_cold_file_gets_few_large_direct_reads_however_small_its_ranges),
+        FAULT_TEST(a_cold_file_that_was_read_lately_is_left_in_the_cache),
         FAULT_TEST(storage_that_refuses_direct_reads_gets_ordinary_ones),
         FAULT_TEST(a_failed_or_early_ending_read_names_its_offset),
         FAULT_TEST(a_full_disk_names_its_offset_and_leaves_the_old_file),

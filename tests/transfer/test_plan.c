@@ -53,10 +53,15 @@ TEST(every_staged_plan_fits_the_team_and_the_ring)
                                    .src = round % 2 ? PAGEABLE : DEVICE};
         request.bytes = random_next(&seed) >> (20 + random_next(&seed) % 30);
         request.cold_source = round % 4 == 0;
+        request.variant = random_next(&seed) % TR_PLAN_MAX_VARIANTS;
+        request.can_demote = round % 3 == 0;
         tr_copy_plan plan = tr_plan_copy(&server, threads, &request);
         if (plan.route != TAILRACE_ROUTE_STAGED)
             continue;
         staged++;
+        assert_in_range(plan.variant, 0, plan.variants - 1);
+        assert_true(request.can_demote || !plan.demotes);
+        assert_true(plan.variants == 1 || request.bytes >= TR_PLAN_MIN_VARIED);
         assert_true(request.bytes >= TR_PLAN_MIN_STAGED);
         assert_in_range(plan.threads, 2, threads);
         assert_in_range(plan.window_bytes, 1, TR_RING_BYTES);

@@ -78,6 +78,8 @@ typedef uint64_t tr_cu_address;
     X(EVENT_DISABLE_TIMING, CU_EVENT_DISABLE_TIMING, 2)                                            \
     X(LOOKUP_LEGACY_STREAM, CU_GET_PROC_ADDRESS_LEGACY_STREAM, 1)                                  \
     X(LOOKUP_PER_THREAD_STREAM, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, 2)                  \
+    X(SOURCE_READ_IN_STREAM_ORDER, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, 1)                           \
+    X(COPY_BESIDE_COMPUTE, CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE, 1)                          \
     X(CAPTURE_NONE, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                              \
     X(CAPTURE_MODE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)
 
@@ -96,6 +98,14 @@ typedef struct tr_cu_location {
     int type;
     int id;
 } tr_cu_location;
+
+/* CUmemcpyAttributes */
+typedef struct tr_cu_copy_attributes {
+    int source_access_order;
+    tr_cu_location source_hint;
+    tr_cu_location destination_hint;
+    unsigned flags;
+} tr_cu_copy_attributes;
 
 /* CUDA_MEMCPY2D. With TR_CU_MEMORY_HOST the address goes in `host`, otherwise in `device`. */
 typedef struct tr_cu_side_2d {
@@ -197,7 +207,9 @@ typedef struct tr_cu_copy_3d {
 /* Newer drivers have these: each is NULL where it is missing. */
 #define TR_CU_OPTIONAL_ENTRIES(X)                                                                  \
     X(cuMemAdvise_v2, (tr_cu_address, size_t, int, tr_cu_location))                                \
-    X(cuMemPrefetchAsync_v2, (tr_cu_address, size_t, tr_cu_location, unsigned, void *))
+    X(cuMemPrefetchAsync_v2, (tr_cu_address, size_t, tr_cu_location, unsigned, void *))            \
+    X(cuMemcpyBatchAsync_v2, (tr_cu_address *, tr_cu_address *, size_t *, size_t,                  \
+                              tr_cu_copy_attributes *, size_t *, size_t, void *))
 
 /* Only a simulated driver has this, since it cannot run GPU code. It is enqueued as a kernel is,
  * and calls `twin` with its own copy of the `bytes` at `data`, aligned for any type. */

@@ -5,6 +5,9 @@
 /* The driver's limit on every GPU. Past it, rows go one by one: there can be only a few. */
 #define MAX_PITCH ((size_t)INT32_MAX)
 
+/* A call for each copy costs 3 microseconds, in which the link could carry 150 KiB. */
+#define MIN_BATCH 8
+
 static tailrace_status copy_blocking(void *dst, const void *src, size_t bytes)
 {
     return TR_CUDA(cuMemcpy, (tr_cuda_address(dst), tr_cuda_address(src), bytes));
@@ -15,8 +18,28 @@ static tailrace_status copy_async(void *dst, const void *src, size_t bytes, void
     return TR_CUDA(cuMemcpyAsync, (tr_cuda_address(dst), tr_cuda_address(src), bytes, stream));
 }
 
+/* The call refuses the legacy stream. The thread's own default stream follows that one's earlier
+ * work and precedes its later work, which comes to the same. */
+static tailrace_status copy_in_one_call(const tr_copy_list *list, void *stream)
+{
+    tr_cu_address dst[TR_COPY_LIST_MAX];
+    tr_cu_address src[TR_COPY_LIST_MAX];
+    for (size_t i = 0; i < list->count; i++) {
+        dst[i] = tr_cuda_address(list->dst[i]);
+        src[i] = tr_cuda_address(list->src[i]);
+    }
+    tr_cu_copy_attributes attributes = {.source_access_order = TR_CU_SOURCE_READ_IN_STREAM_ORDER,
+                                        .flags = TR_CU_COPY_BESIDE_COMPUTE};
+    size_t first = 0;
+    return TR_CUDA(cuMemcpyBatchAsync_v2,
+                   (dst, src, (size_t *)list->bytes, list->count, &attributes, &first, 1,
+                    tr_stream_is_default(stream) ? TR_CU_STREAM_PER_THREAD : stream));
+}
+
 static tailrace_status copy_list(const tr_copy_list *list, void *stream)
 {
+    if (tr_cuda.cuMemcpyBatchAsync_v2 && list->count >= MIN_BATCH)
+        return copy_in_one_call(list, stream);
     for (size_t i = 0; i < list->count; i++)
         TR_TRY(copy_async(list->dst[i], list->src[i], list->bytes[i], stream));
     return TAILRACE_OK;
