@@ -30,6 +30,7 @@ typedef struct tr_bench_settings {
 /* Each reports its own failure. */
 bool tr_bench_copy(const tr_bench_settings *settings);
 bool tr_bench_frames(const tr_bench_settings *settings);
+bool tr_bench_load(const tr_bench_settings *settings);
 bool tr_bench_memory(const tr_bench_settings *settings);
 bool tr_bench_overlap(const tr_bench_settings *settings);
 bool tr_bench_transpose(const tr_bench_settings *settings);

@@ -1,10 +1,12 @@
 """tailrace load: what it lists, chooses and reports."""
 
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
-from command import refuse, report, run, saved, succeed
+from command import TAILRACE, refuse, report, run, saved, succeed, with_header
 from samples import entry, framed, model, write
 
 TENSORS = {"l.0.w": ("BF16", [64, 32]), "l.1.w": ("F32", []), "head[0]": ("U8", [3 << 20])}
@@ -12,6 +14,15 @@ TENSORS = {"l.0.w": ("BF16", [64, 32]), "l.1.w": ("F32", []), "head[0]": ("U8", 
 
 def names(result):
     return [tensor["name"] for source in result["inputs"] for tensor in source["tensors"]]
+
+
+def peak_memory(*arguments):
+    """From a small parent, since a child's peak starts as its parent's."""
+    script = (
+        "import resource as r, subprocess as s, sys; s.check_output(sys.argv[1:]);"
+        "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss << 10)"
+    )
+    return int(subprocess.check_output([sys.executable, "-c", script, TAILRACE, *arguments]))
 
 
 @pytest.fixture
@@ -101,3 +112,26 @@ def test_wrong_usage(arguments):
 
 def test_a_missing_file():
     assert "No such file" in refuse("load", "absent.npy")
+
+
+@pytest.mark.backend
+def test_the_benchmark_runs_and_leaves_no_file(folder):
+    results = report("bench", "load", "--quick", env={"TMPDIR": str(folder)})["load"]
+    ways = {way["way"]: way for way in results}
+    assert {"pinned", "warm", "warm-first", "warm-driver"} <= set(ways)
+    assert ("cold" in ways) == ("direct" in ways)
+    assert ways["warm"]["share_of_ceiling"] == pytest.approx(
+        ways["pinned"]["seconds"] / ways["warm"]["seconds"], 1e-3
+    )
+    assert not list(folder.iterdir())
+
+
+def test_host_memory_does_not_grow_with_the_file():
+    """On the host back end the tensor itself is host memory. Swapping its bytes needs the most."""
+    peaks = []
+    for size in 32 << 20, 160 << 20:
+        header = f"{{'descr': '>u2', 'fortran_order': False, 'shape': ({size // 2},)}}"
+        path = write("a.npy", with_header(header.encode()))
+        os.truncate(path, path.stat().st_size + size)
+        peaks.append(peak_memory("load", "--verify", path) - size)
+    assert peaks[1] - peaks[0] < 48 << 20
