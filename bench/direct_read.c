@@ -14,8 +14,8 @@
 #define MAX_THREADS 64
 
 static const tr_direct_read grid[] = {
-    {1, 16 * TR_MIB}, {4, 4 * TR_MIB},    {4, 16 * TR_MIB},      {16, TR_MIB},
-    {16, 4 * TR_MIB}, {32, 256 * TR_KIB}, {MAX_THREADS, TR_MIB},
+    {4, 4 * TR_MIB},           {16, TR_MIB}, {16, 4 * TR_MIB}, {MAX_THREADS, 256 * TR_KIB},
+    {MAX_THREADS, 2 * TR_MIB},
 };
 
 typedef struct reading {
@@ -75,12 +75,9 @@ bool tr_direct_read_run(tr_direct_read way, const char *path, size_t bytes)
     return !all.error || TR_CLI_FAIL(NULL, "cannot read with direct I/O: %s", strerror(all.error));
 }
 
+/* Each try reads all of it: a part could come from a cache below this machine, or in a burst. */
 bool tr_direct_read_find_best(const char *path, size_t bytes, tr_direct_read *best)
 {
-    /* This pass is not timed: it uses up a burst allowance, and fills a cache below this machine.
-     */
-    if (!tr_direct_read_run(grid[1], path, bytes))
-        return false;
     uint64_t best_ns = UINT64_MAX;
     for (size_t i = 0; i < TR_COUNT_OF(grid); i++) {
         const uint64_t start = tr_now_ns();

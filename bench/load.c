@@ -18,7 +18,6 @@
 #include "cli/cli.h"
 
 #define COLD_ROUNDS 3
-#define SWEEP_BYTES TR_GIB /* of the file, for finding the best direct reads */
 
 typedef enum way {
     WAY_PINNED,
@@ -211,7 +210,7 @@ static bool race_cold(contest *c)
     const char *path = c->model.path.text;
     if (!tr_direct_read_works(path) || !tr_model_file_evict(&c->model))
         return true;
-    return tr_direct_read_find_best(path, tr_min(c->bytes, SWEEP_BYTES), &c->direct) &&
+    return tr_direct_read_find_best(path, c->bytes, &c->direct) &&
            race(c, 1U << WAY_DIRECT | 1U << WAY_COLD, tr_min(c->rounds, COLD_ROUNDS));
 }
 
