@@ -8,7 +8,7 @@ set_source_files_properties(beside.c PROPERTIES
   COMPILE_DEFINITIONS TR_LIBDIR_FROM_BINDIR="${libdir_from_bindir}")
 
 add_executable(tailrace_cli
-  main.c doctor.c frames.c info.c info_memory.c matrix_file.c run.c strategy.c transpose.c
+  main.c manual.c doctor.c frames.c info.c info_memory.c matrix_file.c run.c strategy.c transpose.c
   video_file.c)
 target_sources(tailrace_cli PRIVATE load.c load_limit.c load_report.c load_verify.c)
 target_link_libraries(tailrace_cli PRIVATE

@@ -2,6 +2,12 @@
 #ifndef TR_CLI_COMMANDS_H
 #define TR_CLI_COMMANDS_H
 
+typedef struct tr_command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} tr_command;
+
 int tr_bench_main(int argc, char **argv);
 int tr_doctor_main(int argc, char **argv);
 int tr_frames_main(int argc, char **argv);

@@ -9,25 +9,20 @@
 
 #include "cli/cli.h"
 #include "cli/commands.h"
+#include "cli/manual.h"
 
-typedef struct command {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    const char *summary;
-} command;
-
-static const command commands[] = {
+static const tr_command commands[] = {
     {"info", tr_info_main, "Show what this machine has, and what Tailrace would choose"},
     {"bench", tr_bench_main, "Measure Tailrace beside the driver"},
     {"transpose", tr_transpose_main, "Transpose the matrix in a .npy or raw file"},
-        {"load", tr_load_main, "Load .npy or safetensors files onto the device"},
+    {"load", tr_load_main, "Load .npy or safetensors files onto the device"},
     {"frames", tr_frames_main, "Filter the frames of a Y4M or raw video"},
     {"run", tr_run_main, "Speed up the copies of a CUDA program, unchanged"},
     {"doctor", tr_doctor_main, "Say why a program's copies are slow or do not overlap"},
 };
 
 typedef struct choice {
-    const command *command;
+    const tr_command *command;
     int index; /* of its name in argv */
 } choice;
 
@@ -68,6 +63,31 @@ static void print_version(FILE *stream, struct argp_state *state)
 {
     (void)state;
     fprintf(stream, "tailrace %s\n", tailrace_version());
+}
+
+static tr_manual_writer *writer;
+
+static void print_by_writer(FILE *stream, struct argp_state *state)
+{
+    writer(state, commands, TR_COUNT_OF(commands), stream);
+}
+
+/* `tailrace __manual [COMMAND]` is for the build, and `__words` for the shells. Each becomes
+ * `tailrace [COMMAND] --version`, as argp shows that flag's hook all of a command's tables. */
+static void divert_to_writer(int argc, char **argv)
+{
+    static char version_flag[] = "--version";
+    if (argc != 2 && argc != 3)
+        return;
+    if (strcmp(argv[1], "__manual") == 0)
+        writer = tr_manual_write_page;
+    else if (strcmp(argv[1], "__words") == 0)
+        writer = tr_manual_write_words;
+    else
+        return;
+    argp_program_version_hook = print_by_writer;
+    argv[1] = argv[argc - 1];
+    argv[argc - 1] = version_flag;
 }
 
 /* Or the next file to be opened would take a closed stream's number, and get its messages. */
@@ -111,6 +131,7 @@ int main(int argc, char **argv)
     atexit(check_stdout);
     argp_err_exit_status = TR_EXIT_USAGE;
     argp_program_version_hook = print_version;
+    divert_to_writer(argc, argv);
 
     choice chosen = {0};
     argv[0] = name;

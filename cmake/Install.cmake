@@ -18,3 +18,23 @@ file(RELATIVE_PATH include_from_pc
   ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/tailrace.pc.in tailrace.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/tailrace.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+set(completion ${PROJECT_SOURCE_DIR}/cli/completion/tailrace)
+set(share ${CMAKE_INSTALL_DATAROOTDIR})
+install(FILES ${completion}.bash DESTINATION ${share}/bash-completion/completions RENAME tailrace)
+install(FILES ${completion}.zsh DESTINATION ${share}/zsh/site-functions RENAME _tailrace)
+install(FILES ${completion}.fish DESTINATION ${share}/fish/vendor_completions.d)
+
+if(TAILRACE_SANITIZE OR (CMAKE_CROSSCOMPILING AND NOT CMAKE_CROSSCOMPILING_EMULATOR))
+  message(STATUS "Man pages: none, as the command writes them and may not run here")
+else()
+  set(script ${PROJECT_SOURCE_DIR}/cmake/Manual.cmake)
+  set(pages ${PROJECT_BINARY_DIR}/man/man1)
+  add_custom_command(OUTPUT ${pages}/tailrace.1.gz
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${pages}
+      "-DTAILRACE=${CMAKE_CROSSCOMPILING_EMULATOR};$<TARGET_FILE:tailrace_cli>" -P ${script}
+    DEPENDS tailrace_cli ${script} VERBATIM)
+  add_custom_target(tailrace_manual ALL DEPENDS ${pages}/tailrace.1.gz)
+  install(DIRECTORY ${pages} TYPE MAN)
+endif()
+

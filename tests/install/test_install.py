@@ -1,32 +1,14 @@
 """Installs the build, and uses it from outside as a user's project would."""
 
 import array
-import os
 import random
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
+from installed import BUILD, SOURCE, check_main_job, run
 
-SOURCE = Path(__file__).resolve().parents[2]
-EXAMPLE = SOURCE / "examples" / "drop_in_copy.c"
+OUTSIDE = SOURCE / "tests" / "install" / "outside"
 HEADERS = sorted((SOURCE / "include" / "tailrace").glob("*.h"))
-
-
-def run(*command, stdin=None, **variables):
-    env = {**os.environ, **{name: str(value) for name, value in variables.items()}}
-    done = subprocess.run(command, input=stdin, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    """Moved after it was installed, so that nothing may hold the old path."""
-    folder = tmp_path_factory.mktemp("install")
-    run("cmake", "--install", os.environ["BUILD_UNDER_TEST"], "--prefix", folder / "first")
-    return (folder / "first").rename(folder / "moved")
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +21,11 @@ def test_exports_are_exactly_the_functions_of_the_headers(library):
     declared = set(re.findall(r"^(?!typedef)\w[\w *]*\b(tailrace_\w+)\(", text, re.MULTILINE))
     symbols = run("nm", "-D", "--defined-only", library)
     assert set(re.findall(r" [^A] (\w+)", symbols)) == declared
+
+
+def test_every_export_has_a_version(library):
+    names = re.findall(r" [^A] (\S+)", run("nm", "-D", "--defined-only", library))
+    assert [name for name in names if not re.search(r"@TAILRACE_\d+\.\d+$", name)] == []
 
 
 def test_the_static_library_keeps_to_its_prefixes(library):
@@ -67,14 +54,24 @@ def test_each_header_compiles_alone(prefix, header, language):
 
 
 @pytest.mark.parametrize("static", [False, True])
-def test_pkg_config(library, tmp_path, static):
+@pytest.mark.parametrize("compiler", ["cc", "c++"])
+def test_pkg_config(library, compiler, static):
     query = ["pkg-config", "--cflags", "--libs", *["--static"] * static, "tailrace"]
     flags = run(*query, PKG_CONFIG_PATH=library.parent / "pkgconfig").split()
     if static:
         flags[flags.index("-ltailrace")] = "-l:libtailrace.a"
-    run("cc", EXAMPLE, "-o", tmp_path / "example", *flags)
+    run(compiler, OUTSIDE / "program.c", "-o", "program", *flags)
     found = {} if static else {"LD_LIBRARY_PATH": library.parent}
-    assert "unchanged" in run(tmp_path / "example", **found)
+    version = run("pkg-config", "--modversion", library.parent / "pkgconfig" / "tailrace.pc")
+    assert run("./program", **found) == f"copied by {version}"
+
+
+@pytest.mark.parametrize("language", ["C", "CXX"])
+def test_find_package(prefix, language):
+    run("cmake", "-GNinja", OUTSIDE, f"-DLANGUAGE={language}", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", ".")
+    assert run("./with_tailrace").startswith("copied by ")
+    assert run("./with_tailrace_static").startswith("copied by ")
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +93,7 @@ def test_the_examples_build_with_find_package_and_run(examples):
 def test_the_cuda_examples_run_as_their_twins(examples, tmp_path, place):
     if not (examples / "heat").exists():
         pytest.skip("nvcc was not found")
-    simulator = Path(os.environ["BUILD_UNDER_TEST"]) / "sim" / place
+    simulator = BUILD / "sim" / place
     where = {} if place == "host" else {"TAILRACE_BACKEND": "cuda", "LD_LIBRARY_PATH": simulator}
     assert "the cube 1.0000" in run(examples / "heat", **where)
 
@@ -106,5 +103,5 @@ def test_the_cuda_examples_run_as_their_twins(examples, tmp_path, place):
     assert [int(key) for key in quartiles] == sorted(keys)[::750]
 
 
-def test_the_command_runs(prefix):
-    assert "host" in run(prefix / "bin" / "tailrace", "info")
+def test_the_command_runs_the_main_job(prefix):
+    check_main_job(prefix)
