@@ -38,3 +38,6 @@ else()
   install(DIRECTORY ${pages} TYPE MAN)
 endif()
 
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Package.cmake)
+endif()
