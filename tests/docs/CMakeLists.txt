@@ -1,0 +1,7 @@
+if(NOT TAILRACE_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  if(TAILRACE_HAVE_CUDA)
+    set(nvcc ${TAILRACE_NVCC})
+  endif()
+  tailrace_add_test(docs COMMAND ${CMAKE_COMMAND} -E env BUILD_UNDER_TEST=${PROJECT_BINARY_DIR}
+    NVCC=${nvcc} ${Python3_EXECUTABLE} -B -m pytest -q -rs ${CMAKE_CURRENT_SOURCE_DIR})
+endif()
