@@ -82,6 +82,8 @@ add_library(tailrace_objects OBJECT
   transfer/file_access.c
   transfer/file_batch.c
   transfer/file_create.c
+  transfer/file_map.c
+  transfer/file_pour.c
   transfer/fill.c
   transfer/leg.c
   transfer/manifest.c

@@ -8,6 +8,7 @@
 #include "memory/pages.h"
 #include "transfer/copy.h"
 #include "transfer/file.h"
+#include "transfer/file_map.h"
 #include "transfer/manifest.h"
 #include "transfer/route.h"
 #include "transfer/stage.h"
@@ -217,13 +218,35 @@ static tailrace_status check_against_files(file_batch *b, const located_range *r
     return TAILRACE_OK;
 }
 
+/* Over a coherent link, the GPU itself would store to the file's pages. */
+static bool may_map(const file_batch *b, const located_range *located)
+{
+    return !b->reading && located->range.bytes >= TR_FILE_MAP_MIN_BYTES && b->scope &&
+           !tr_scope_device(b->scope)->host_page_tables;
+}
+
+static tailrace_status write_large(file_batch *b, located_range rest)
+{
+    size_t written;
+    TR_TRY(tr_file_write_mapped(rest.range, b->stream, &b->meter, &written));
+    rest.range.offset += written;
+    rest.range.address = (char *)rest.range.address + written;
+    rest.range.bytes -= written;
+    rest.extent = tr_minus(rest.extent, written);
+    return rest.range.bytes > 0 ? move_alike(b, &rest, 1) : TAILRACE_OK;
+}
+
 static tailrace_status move_sorted(file_batch *b, const located_range *ranges, size_t count)
 {
     TR_TRY(tr_manifest_create(count, &b->in_files));
     TR_TRY(tr_manifest_create(count, &b->in_memory));
     for (size_t first = 0, end = 0; first < count; first = end) {
+        if (may_map(b, &ranges[first])) {
+            TR_TRY(write_large(b, ranges[end++]));
+            continue;
+        }
         while (end < count && class_of(&ranges[end]) == class_of(&ranges[first]) &&
-               ranges[end].on_device == ranges[first].on_device)
+               ranges[end].on_device == ranges[first].on_device && !may_map(b, &ranges[end]))
             end++;
         TR_TRY(move_alike(b, ranges + first, end - first));
     }
