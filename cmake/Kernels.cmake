@@ -1,5 +1,5 @@
 # Compiles GPU kernels to fatbins and embeds them in C. CMake's CUDA language stays off, so that
-# no binary needs the CUDA runtime or libstdc++: the driver loads the image.
+# neither library nor command needs the CUDA runtime or libstdc++: the driver loads the image.
 #
 # Sets TAILRACE_HAVE_CUDA and, where it is true, TAILRACE_NVCC and TAILRACE_CUDA_INCLUDE_DIR.
 
@@ -87,6 +87,18 @@ else()
   message(STATUS "GPU kernels: by ${TAILRACE_NVCC} for ${tailrace_architectures}")
 endif()
 
+function(_tailrace_nvcc_flags result)
+  # All machine code comes from the oldest architecture's PTX, so the slow front end runs once.
+  list(GET tailrace_architectures 0 oldest)
+  list(JOIN tailrace_architectures ",sm_" machine_code)
+  set(flags -std=c++17 -Wno-deprecated-gpu-targets -I${PROJECT_SOURCE_DIR}/src
+    -Xfatbin=-compress-all -arch=compute_${oldest} -code=sm_${machine_code},compute_${oldest})
+  if(TAILRACE_WERROR)
+    list(APPEND flags -Werror=all-warnings)
+  endif()
+  set(${result} ${flags} PARENT_SCOPE)
+endfunction()
+
 # tailrace_embed_kernels(TARGET SOURCE SYMBOL)
 #
 # Defines `const void *const SYMBOL` in TARGET: the image of the .cu file SOURCE, for
@@ -99,22 +111,32 @@ function(tailrace_embed_kernels target source symbol)
     return()
   endif()
 
-  # All machine code comes from the oldest architecture's PTX, so the slow front end runs once.
-  list(GET tailrace_architectures 0 oldest)
-  list(JOIN tailrace_architectures ",sm_" machine_code)
-  set(flags -std=c++17 -lineinfo -Wno-deprecated-gpu-targets -I${PROJECT_SOURCE_DIR}/src
-    -Xfatbin=-compress-all -arch=compute_${oldest} -code=sm_${machine_code},compute_${oldest})
-  if(TAILRACE_WERROR)
-    list(APPEND flags -Werror=all-warnings)
-  endif()
-
+  _tailrace_nvcc_flags(flags)
   cmake_path(ABSOLUTE_PATH source)
   set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.fatbin)
   set(embed ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Embed.cmake)
   add_custom_command(OUTPUT ${fatbin}
-    COMMAND ${TAILRACE_NVCC} -fatbin ${flags} -MD -MF ${fatbin}.d -o ${fatbin} ${source}
+    COMMAND ${TAILRACE_NVCC} -fatbin -lineinfo ${flags} -MD -MF ${fatbin}.d -o ${fatbin} ${source}
     DEPENDS ${source} DEPFILE ${fatbin}.d VERBATIM)
   add_custom_command(OUTPUT ${embedded}
     COMMAND ${CMAKE_COMMAND} -DINPUT=${fatbin} -DOUTPUT=${embedded} -DSYMBOL=${symbol} -P ${embed}
     DEPENDS ${fatbin} ${embed} VERBATIM)
+endfunction()
+
+# tailrace_add_gpu_module(TARGET SOURCE NAME)
+#
+# Builds and installs lib/NAME from a .cu file that needs the CUDA runtime, which is linked into it.
+function(tailrace_add_gpu_module target source name)
+  _tailrace_nvcc_flags(flags)
+  cmake_path(ABSOLUTE_PATH source)
+  set(module ${PROJECT_BINARY_DIR}/lib/${name})
+  set(depfile ${CMAKE_CURRENT_BINARY_DIR}/${name}.d)
+  add_custom_command(OUTPUT ${module}
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${PROJECT_BINARY_DIR}/lib
+    COMMAND ${TAILRACE_NVCC} -shared -O2 --threads=0 ${flags} -I${PROJECT_SOURCE_DIR}/include
+      -Xcompiler=-fPIC,-fvisibility=hidden -Xlinker=--exclude-libs=ALL
+      -MD -MF ${depfile} -o ${module} ${source}
+    DEPENDS ${source} DEPFILE ${depfile} VERBATIM)
+  add_custom_target(${target} ALL DEPENDS ${module})
+  install(PROGRAMS ${module} DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endfunction()

@@ -3,6 +3,12 @@ target_link_libraries(test_transpose PRIVATE tailrace_ops)
 tailrace_add_test(transpose_huge COMMAND test_transpose --huge ON gpu)
 tailrace_add_c_test(filter ON host gpu discrete)
 target_link_libraries(test_filter PRIVATE tailrace_ops)
+tailrace_add_c_test(sort ON host gpu discrete)
+target_link_libraries(test_sort PRIVATE tailrace_ops)
+target_compile_definitions(test_sort PRIVATE
+  SORT_MODULE_PATH="${PROJECT_BINARY_DIR}/lib/libtailrace-sort.so")
+tailrace_add_test(sort_huge COMMAND test_sort --huge ON gpu)
+tailrace_add_sanitizer_test(sort memcheck)
 
 foreach(tool memcheck racecheck initcheck synccheck)
   tailrace_add_sanitizer_test(filter ${tool})

@@ -1,0 +1,79 @@
+/* Pages are made by touching them: madvise would hold the lock on the process's mappings, which
+ * the driver needs hundreds of times as it starts. */
+#include "ops/head_start.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/host.h"
+#include "base/numa.h"
+#include "base/team.h"
+#include "transfer/file.h"
+#include "transfer/file_map.h"
+
+#define MIN_BYTES (64 * TR_MIB)
+#define TASK_BYTES (4 * TR_HUGE_PAGE)
+
+/* The kernel reads no more than its own limit for one piece of advice, and this is the usual. */
+#define ADVICE_BYTES (128 * TR_KIB)
+
+/* From a tenth of memory on, the kernel would write the output's zeros to the disk. */
+#define MEMORY_PER_OUTPUT 16
+
+struct tr_head_start {
+    tr_job job;
+    tr_head_start_work work;
+    tr_file_map output;
+};
+
+static void read_ahead(const tailrace_file *file, size_t first, size_t end)
+{
+    for (size_t at = first; at < end; at += ADVICE_BYTES) {
+        if (tr_file_is_cold(file, at))
+            posix_fadvise(file->fd, (off_t)(file->base + at), ADVICE_BYTES, POSIX_FADV_WILLNEED);
+    }
+}
+
+static void prepare_stretch(void *context, size_t index)
+{
+    const tr_head_start *start = context;
+    const tr_head_start_work *work = &start->work;
+    const size_t first = index * TASK_BYTES;
+    const size_t end = first + TASK_BYTES;
+    if (first < work->input_bytes && tr_file_is_cold(work->input, first))
+        read_ahead(work->input, first, tr_min(end, work->input_bytes));
+
+    for (size_t at = first; at < tr_min(end, work->output_bytes); at += TR_HUGE_PAGE)
+        tr_file_map_prepare(&start->output, at);
+
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    for (size_t at = first; at < tr_min(end, work->memory_bytes); at += page)
+        ((volatile char *)work->memory)[at] = 0;
+}
+
+tr_head_start *tr_head_start_begin(const tr_head_start_work *work)
+{
+    const tr_host *host = tr_host_get();
+    if (work->input_bytes < MIN_BYTES || host->threads < 2)
+        return NULL;
+    tr_head_start *start = aligned_alloc(alignof(tr_head_start), sizeof *start);
+    if (!start)
+        return NULL;
+    start->work = *work;
+    const size_t most = tr_min(host->memory_available, host->memory_limit) / MEMORY_PER_OUTPUT;
+    const bool mapped = tr_file_map_open(work->output, 0, work->output_bytes, &start->output);
+    start->work.output_bytes = mapped ? tr_min(work->output_bytes, most) : 0;
+    tr_job_open(&start->job, prepare_stretch, start, host->threads, TR_NUMA_UNKNOWN);
+    tr_job_release(&start->job, tr_divide_up(work->input_bytes, TASK_BYTES));
+    return start;
+}
+
+void tr_head_start_end(tr_head_start *start)
+{
+    if (!start)
+        return;
+    tr_job_close(&start->job);
+    tr_file_map_close(&start->output);
+    free(start);
+}

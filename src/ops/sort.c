@@ -1,0 +1,323 @@
+#include "ops/sort.h"
+
+#include <stdlib.h>
+
+#include <tailrace/device.h>
+#include <tailrace/pool.h>
+
+#include "base/error.h"
+#include "base/thread.h"
+#include "formats/npy.h"
+#include "ops/head_start.h"
+#include "ops/host_share.h"
+#include "ops/sort_merge.h"
+
+/* A pipe's size is not known, or is only a header's word. */
+#define PIPE_RUN_BYTES (256 * TR_MIB)
+#define PIPE_PIECE_BYTES (16 * TR_MIB)
+
+struct tr_sort {
+    tr_sort_job job;
+    tr_host_share host;
+    tailrace_file_info input;
+    tailrace_file_info output;
+    tr_head_start *head_start;
+    tr_sort_kernel kernel;
+    tr_sort_runs runs;
+    tr_sort_runs longer_runs; /* of a merge that is not the last */
+    size_t memory_for_runs;   /* of both kinds */
+
+    size_t bytes_read;
+    size_t bytes_written;
+    bool input_ended;
+    size_t moved; /* to and from the device, by every pass */
+    size_t to_move;
+    tr_sort_report report;
+};
+
+static size_t key_bytes(const tr_sort *sort)
+{
+    return sort->job.codec.bytes;
+}
+
+static size_t run_bytes(const tr_sort *sort)
+{
+    return sort->kernel.capacity * key_bytes(sort);
+}
+
+static double seconds_since(uint64_t start_ns)
+{
+    return (double)(tr_now_ns() - start_ns) * 1e-9;
+}
+
+static size_t piece_bytes(const tr_sort *sort, const tailrace_file_info *file)
+{
+    return tr_min(sort->host.piece_bytes, file->seekable ? SIZE_MAX : PIPE_PIECE_BYTES);
+}
+
+/* Each pass moves every byte to the device and back. */
+static void expect(tr_sort *sort, size_t bytes)
+{
+    size_t passes = 1;
+    for (size_t runs = tr_divide_up(bytes, run_bytes(sort)); runs > 1; passes++)
+        runs = tr_divide_up(runs, tr_sort_merge_ways(&sort->kernel));
+    if (__builtin_mul_overflow(bytes, 2 * passes, &sort->to_move))
+        sort->to_move = 0;
+}
+
+static void advance(tr_sort *sort, size_t bytes)
+{
+    sort->moved += bytes;
+    if (sort->job.progress)
+        sort->job.progress(sort->to_move ? sort->moved : sort->bytes_read, sort->to_move, NULL);
+}
+
+static tailrace_status check_whole_elements(const tr_sort *sort, size_t bytes)
+{
+    return bytes % key_bytes(sort) == 0
+               ? TAILRACE_OK
+               : TR_FAIL(TAILRACE_ERROR_BAD_FILE,
+                         "%s: its %zu bytes are no whole number of %zu-byte elements",
+                         sort->input.name, bytes, key_bytes(sort));
+}
+
+/* A header would be sorted in among the elements. A pipe's start cannot be seen any sooner. */
+static tailrace_status check_raw(const tr_sort *sort)
+{
+    char start[TR_NPY_PREFIX_BYTES];
+    if (sort->job.input_offset > 0 || sort->bytes_read < sizeof start)
+        return TAILRACE_OK;
+    TR_TRY(tailrace_memcpy(start, tr_sort_kernel_key(&sort->kernel, 0), sizeof start));
+    return tr_npy_has_magic(start, sizeof start)
+               ? TR_FAIL(TAILRACE_ERROR_BAD_FILE, "%s: is a .npy file, which has its own dtype",
+                         sort->input.name)
+               : TAILRACE_OK;
+}
+
+static tailrace_status check_end(const tr_sort *sort)
+{
+    const tr_sort_job *job = &sort->job;
+    const char *name = sort->input.name;
+    if (job->bytes == TR_SORT_TO_END)
+        return check_whole_elements(sort, sort->bytes_read);
+    if (sort->bytes_read < job->bytes)
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
+                       "%s: cut off: the array takes %zu bytes, but it has %zu", name, job->bytes,
+                       sort->bytes_read);
+    char extra;
+    size_t got;
+    TR_TRY(tailrace_file_read_up_to(job->input, job->input_offset + job->bytes, &extra, 1, NULL,
+                                    &got));
+    return got ? TR_FAIL(TAILRACE_ERROR_BAD_FILE, "%s: bytes follow the array", name) : TAILRACE_OK;
+}
+
+/* Fills the device from the input, and sorts what came. */
+static tailrace_status make_run(tr_sort *sort, size_t *count)
+{
+    const tr_sort_job *job = &sort->job;
+    const uint64_t start = tr_now_ns();
+    size_t filled = 0;
+    do {
+        const size_t wanted =
+            tr_min(tr_min(run_bytes(sort) - filled, job->bytes - sort->bytes_read),
+                   piece_bytes(sort, &sort->input));
+        size_t got;
+        TR_TRY(tailrace_file_read_up_to(job->input, job->input_offset + sort->bytes_read,
+                                        tr_sort_kernel_key(&sort->kernel, 0) + filled, wanted, NULL,
+                                        &got));
+        filled += got;
+        sort->bytes_read += got;
+        sort->input_ended = got < wanted || sort->bytes_read == job->bytes;
+        advance(sort, got);
+    } while (filled < run_bytes(sort) && !sort->input_ended);
+    sort->report.read_seconds += seconds_since(start);
+    if (sort->bytes_read == filled)
+        TR_TRY(check_raw(sort));
+    if (sort->input_ended) {
+        TR_TRY(check_end(sort));
+        expect(sort, sort->bytes_read);
+    }
+    *count = filled / key_bytes(sort);
+    TR_TRY(tr_sort_kernel_enqueue(&sort->kernel, TR_SORT_ENCODE, *count));
+    return tr_sort_kernel_enqueue(&sort->kernel, TR_SORT_ORDER, *count);
+}
+
+static tailrace_status write_elements(tr_sort *sort, size_t count)
+{
+    const tr_sort_job *job = &sort->job;
+    TR_TRY(tr_sort_kernel_enqueue(&sort->kernel, TR_SORT_DECODE, count));
+    TR_TRY(tailrace_stream_wait(NULL));
+    const uint64_t start = tr_now_ns();
+    if (sort->bytes_written == 0)
+        TR_TRY(tailrace_file_write(job->output, 0, job->header, job->header_bytes, NULL));
+    for (size_t done = 0, bytes = count * key_bytes(sort); done < bytes;) {
+        const size_t piece = tr_min(bytes - done, piece_bytes(sort, &sort->output));
+        TR_TRY(tailrace_file_write(job->output, job->header_bytes + sort->bytes_written,
+                                   tr_sort_kernel_key(&sort->kernel, 0) + done, piece, NULL));
+        done += piece;
+        sort->bytes_written += piece;
+        advance(sort, piece);
+    }
+    sort->report.write_seconds += seconds_since(start);
+    return TAILRACE_OK;
+}
+
+static tailrace_status store_keys(tr_sort *sort, tr_sort_runs *runs, size_t count)
+{
+    for (size_t done = 0, bytes = count * key_bytes(sort); done < bytes;) {
+        const size_t piece = tr_min(bytes - done, sort->host.piece_bytes);
+        TR_TRY(tr_sort_runs_append(runs, tr_sort_kernel_key(&sort->kernel, 0) + done, piece));
+        done += piece;
+        advance(sort, piece);
+    }
+    return TAILRACE_OK;
+}
+
+static tailrace_status merge_to_output(void *context, size_t count)
+{
+    advance(context, count * key_bytes(context));
+    return write_elements(context, count);
+}
+
+static tailrace_status merge_to_longer_run(void *context, size_t count)
+{
+    tr_sort *sort = context;
+    advance(sort, count * key_bytes(sort));
+    return store_keys(sort, &sort->longer_runs, count);
+}
+
+static tailrace_status merge_runs(tr_sort *sort)
+{
+    const size_t bytes = sort->runs.bytes;
+    const size_t ways = tr_sort_merge_ways(&sort->kernel);
+    for (size_t each = run_bytes(sort);; each *= ways) {
+        sort->report.merges++;
+        sort->report.spilled_bytes += tr_minus(bytes, sort->runs.memory_bytes);
+        if (tr_divide_up(bytes, each) <= ways)
+            return tr_sort_merge(&sort->kernel, &sort->runs, (tr_sort_piece){0, bytes}, each,
+                                 merge_to_output, sort);
+
+        const size_t room = tr_minus(sort->memory_for_runs, tr_min(sort->runs.memory_bytes, bytes));
+        TR_TRY(tr_sort_runs_open(&sort->longer_runs, tr_min(room, bytes), sort->job.temp_folder));
+        TR_TRY(tr_sort_runs_reserve(&sort->longer_runs, bytes));
+        for (size_t first = 0; first < bytes; first += each * ways) {
+            const tr_sort_piece span = {first, tr_min(each * ways, bytes - first)};
+            TR_TRY(
+                tr_sort_merge(&sort->kernel, &sort->runs, span, each, merge_to_longer_run, sort));
+        }
+        tr_sort_runs_close(&sort->runs);
+        sort->runs = sort->longer_runs;
+        sort->longer_runs = (tr_sort_runs){0};
+    }
+}
+
+static tailrace_status sort_all(tr_sort *sort)
+{
+    size_t count;
+    TR_TRY(make_run(sort, &count));
+    if (sort->input_ended)
+        return write_elements(sort, count);
+
+    if (sort->input.seekable)
+        TR_TRY(tr_sort_runs_reserve(&sort->runs, sort->job.bytes));
+    TR_TRY(store_keys(sort, &sort->runs, count));
+    while (!sort->input_ended) {
+        TR_TRY(make_run(sort, &count));
+        TR_TRY(store_keys(sort, &sort->runs, count));
+    }
+    return merge_runs(sort);
+}
+
+/* Where the device's memory is the host's, it counts against both budgets. If runs are needed
+ * there, they get most of it. */
+static tailrace_status open_kernel(tr_sort *sort, const char *module)
+{
+    const tr_sort_job *job = &sort->job;
+    int number;
+    tailrace_device_info device = {.struct_size = sizeof device};
+    tailrace_pool_stats pool = {.struct_size = sizeof pool};
+    TR_TRY(tailrace_device_current(&number));
+    TR_TRY(tailrace_device_describe(number, &device));
+    TR_TRY(tailrace_pool_describe(TAILRACE_POOL_DEVICE, &pool));
+
+    const bool shared = tr_device_uses_host_memory(&device);
+    const size_t host = sort->host.data_bytes;
+    const size_t bytes = tr_min(job->bytes, sort->input.seekable ? SIZE_MAX : PIPE_RUN_BYTES);
+    size_t budget = tr_min(pool.budget_bytes, job->device_memory ? job->device_memory : SIZE_MAX);
+    if (shared)
+        budget = tr_min(budget, job->bytes <= host / 16 * 7 ? host : host / 4);
+    TR_TRY(tr_sort_kernel_open(&sort->kernel, job->codec, module,
+                               tr_max(bytes / key_bytes(sort), 1), budget));
+    sort->memory_for_runs = host - (shared ? sort->kernel.memory_bytes : 0);
+    tr_sort_runs_limit(&sort->runs, sort->memory_for_runs);
+    return TAILRACE_OK;
+}
+
+tailrace_status tr_sort_run(tr_sort *sort, const char *module, tr_sort_report *report)
+{
+    TR_TRY(open_kernel(sort, module));
+    tr_head_start_end(sort->head_start);
+    sort->head_start = NULL;
+    if (sort->job.bytes != TR_SORT_TO_END)
+        expect(sort, sort->job.bytes);
+    TR_TRY(sort_all(sort));
+
+    *report = sort->report;
+    report->count = sort->bytes_read / key_bytes(sort);
+    report->runs = tr_max(tr_divide_up(sort->bytes_read, run_bytes(sort)), 1);
+    report->device_memory_bytes = sort->kernel.memory_bytes;
+    return TAILRACE_OK;
+}
+
+static tailrace_status get_ready(tr_sort *sort)
+{
+    const tr_sort_job *job = &sort->job;
+    const size_t host = sort->host.data_bytes;
+    TR_TRY(tailrace_file_describe(job->input, &sort->input));
+    TR_TRY(tailrace_file_describe(job->output, &sort->output));
+    TR_TRY(tr_sort_runs_open(&sort->runs, tr_min(job->bytes, host), job->temp_folder));
+    if (!sort->input.seekable)
+        return TAILRACE_OK;
+
+    TR_TRY(check_whole_elements(sort, job->bytes));
+    TR_TRY(tailrace_file_reserve(job->output, job->header_bytes + job->bytes));
+    const bool needs_runs = job->device_memory && job->device_memory / 2 < job->bytes;
+    sort->head_start = tr_head_start_begin(&(tr_head_start_work){
+        .input = job->input,
+        .input_bytes = job->input_offset + job->bytes,
+        .output = job->output,
+        .output_bytes = job->header_bytes + job->bytes,
+        .memory = sort->runs.memory,
+        .memory_bytes =
+            needs_runs ? tr_min(sort->runs.memory_bytes, tr_minus(host, job->device_memory)) : 0,
+    });
+    return TAILRACE_OK;
+}
+
+tailrace_status tr_sort_create(const tr_sort_job *job, tr_sort **sort)
+{
+    tr_sort *made = malloc(sizeof *made);
+    if (!made)
+        return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a sort");
+    *made = (tr_sort){.job = *job,
+                      .host = tr_host_share_of(job->host_memory),
+                      .input.struct_size = sizeof made->input,
+                      .output.struct_size = sizeof made->output};
+    const tailrace_status status = get_ready(made);
+    if (status == TAILRACE_OK)
+        *sort = made;
+    else
+        tr_sort_destroy(made);
+    return status;
+}
+
+void tr_sort_destroy(tr_sort *sort)
+{
+    if (!sort)
+        return;
+    tr_head_start_end(sort->head_start);
+    tr_sort_kernel_close(&sort->kernel);
+    tr_sort_runs_close(&sort->longer_runs);
+    tr_sort_runs_close(&sort->runs);
+    free(sort);
+}

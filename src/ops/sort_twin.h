@@ -1,0 +1,12 @@
+/* The sort on the CPU: a radix sort from the top digit down, on the team. */
+#ifndef TR_OPS_SORT_TWIN_H
+#define TR_OPS_SORT_TWIN_H
+
+#include <tailrace/kernel.h>
+
+/* For a grid of one block, whose argument is a tr_sort_argument. */
+void tr_sort_twin(const tailrace_launch *launch, tailrace_dim3 block_index);
+
+size_t tr_sort_twin_scratch(void);
+
+#endif
