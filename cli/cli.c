@@ -118,6 +118,11 @@ void tr_cli_error(const char *file, const char *format, ...)
     va_end(arguments);
 }
 
+void tr_cli_expect_one_stream(void)
+{
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 0);
+}
+
 bool tr_cli_device(int *number, tailrace_device_info *device)
 {
     device->struct_size = sizeof *device;

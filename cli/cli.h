@@ -49,6 +49,10 @@ static inline bool tr_cli_check(const char *file, tailrace_status status)
     return status == TAILRACE_OK || TR_CLI_FAIL(file, "%s", tailrace_last_error());
 }
 
+/* For a command that uses one stream, before CUDA or any thread starts: the driver then makes and
+ * removes one queue instead of eight, which is a tenth of a second. */
+void tr_cli_expect_one_stream(void);
+
 /* Starts the back end and describes the device that work goes to. Reports a failure. */
 bool tr_cli_device(int *number, tailrace_device_info *device);
 

@@ -14,6 +14,7 @@ int tr_frames_main(int argc, char **argv);
 int tr_info_main(int argc, char **argv);
 int tr_load_main(int argc, char **argv);
 int tr_run_main(int argc, char **argv);
+int tr_sort_main(int argc, char **argv);
 int tr_transpose_main(int argc, char **argv);
 
 #endif

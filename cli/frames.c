@@ -4,10 +4,9 @@
 #include <string.h>
 
 #include "base/size.h"
-#include "base/thread.h"
-#include "cli/cli.h"
 #include "cli/commands.h"
-#include "cli/json.h"
+#include "cli/conversion.h"
+#include "cli/progress.h"
 #include "cli/video_file.h"
 #include "ops/filter.h"
 #include "transfer/file.h"
@@ -17,26 +16,18 @@
 #define RING_BYTES (512 * TR_MIB)
 
 typedef struct job {
-    const char *in_path;
-    const char *out_path;
+    tr_conversion files;
     const char *filter_name;
     tr_filter_kind kind;
     bool has_format;
-    tr_cli_flags flags;
 
-    tr_input input;
     tr_video_file video;
-    tr_output output;
-    int device_number;
-    tailrace_device_info device;
     tr_filter *filter;
     tailrace_frames *ring;
     /* Each frame's header, which its tag points out. No more frames than this are in the ring. */
     tr_video_line lines[MAX_DEPTH];
     bool input_broken;
-    bool reader_left_behind;
     tailrace_frames_stats stats;
-    double seconds;
 } job;
 
 enum {
@@ -88,19 +79,15 @@ static error_t parse(int key, char *value, struct argp_state *state)
                                "as yuv420p10le, or nv12, nv21, rgb24, bgr24, rgba or bgra",
                                value);
         return 0;
-    case ARGP_KEY_ARG:
-        *(state->arg_num == 0 ? &work->in_path : &work->out_path) = value;
-        return 0;
     case ARGP_KEY_END:
-        if (state->arg_num != 2)
-            tr_cli_wrong_usage(state, "expected two files, IN and OUT");
+        tr_conversion_parse(key, value, state);
         if (!work->filter_name)
             tr_cli_wrong_usage(state, "expected --filter with copy, gray, blur or sobel");
         if (work->video.raw != work->has_format)
             tr_cli_wrong_usage(state, "raw frames need both --size and --pixel-format");
         return 0;
     default:
-        return ARGP_ERR_UNKNOWN;
+        return tr_conversion_parse(key, value, state);
     }
 }
 
@@ -114,6 +101,7 @@ static void *read_frames(void *argument)
         const tr_video_result result =
             tr_video_file_read(&work->video, &work->lines[frame->tag], frame->planes);
         work->input_broken = result == TR_VIDEO_BROKEN;
+        tr_progress_update(work->files.input.offset, work->files.input.size, NULL);
         if (result != TR_VIDEO_FRAME || tailrace_frames_submit(work->ring, frame) != TAILRACE_OK)
             break;
     }
@@ -126,33 +114,37 @@ static bool write_frames(job *work)
     const tailrace_frame *frame;
     tailrace_status status;
     while ((status = tailrace_frames_receive(work->ring, -1, &frame)) == TAILRACE_OK) {
-        if (!tr_video_file_write(&work->output, &work->lines[frame->tag], frame->planes) ||
+        if (!tr_video_file_write(&work->files.output, &work->lines[frame->tag], frame->planes) ||
             !tr_cli_check(NULL, tailrace_frames_release(work->ring, frame)))
             return false;
     }
-    return status == TAILRACE_ERROR_CLOSED || tr_cli_check(work->input.name, status);
+    return status == TAILRACE_ERROR_CLOSED || tr_cli_check(work->files.input.name, status);
 }
 
-/* The reader may be in a read that never returns. It is left to the end of the process, with all
- * that it uses; only the GPU is brought to rest. */
-static void leave_reader_behind(job *work, pthread_t reader)
+/* On a pipe, the reader may be in a read that never returns. It is then left to the end of the
+ * process, with all that it uses; only the GPU is brought to rest. */
+static void stop_reader(job *work, pthread_t reader)
 {
-    const tailrace_frame *frame;
     tailrace_frames_close(work->ring);
+    if (work->files.input.is_file) {
+        pthread_join(reader, NULL);
+        return;
+    }
+    const tailrace_frame *frame;
     while (tailrace_frames_receive(work->ring, -1, &frame) == TAILRACE_OK)
         continue;
     pthread_detach(reader);
-    work->reader_left_behind = true;
+    work->files.input_in_use = true;
 }
 
 static bool make_ring(job *work)
 {
     const tr_picture *picture = &work->video.picture;
-    if (!tr_cli_check(work->input.name, tr_filter_create(work->kind, picture, &work->filter)))
+    if (!tr_cli_check(work->files.input.name, tr_filter_create(work->kind, picture, &work->filter)))
         return false;
     tailrace_frames_options settings = tr_filter_ring_options(work->filter);
     settings.depth = tr_clamp(RING_BYTES / tr_picture_bytes(picture), 1, MAX_DEPTH);
-    return tr_cli_check(work->input.name, tailrace_frames_create(&settings, &work->ring));
+    return tr_cli_check(work->files.input.name, tailrace_frames_create(&settings, &work->ring));
 }
 
 static bool filter_frames(job *work)
@@ -162,7 +154,7 @@ static bool filter_frames(job *work)
     if (error)
         return TR_CLI_FAIL(NULL, "cannot start a thread: %s", strerror(error));
     if (!write_frames(work)) {
-        leave_reader_behind(work, reader);
+        stop_reader(work, reader);
         return false;
     }
     pthread_join(reader, NULL);
@@ -170,92 +162,84 @@ static bool filter_frames(job *work)
     return tr_cli_check(NULL, tailrace_frames_describe(work->ring, &work->stats));
 }
 
-static void report_json(const job *work, FILE *stream)
+static void report_json(const void *state, tr_json *json)
 {
+    const job *work = state;
     const tr_picture *picture = &work->video.picture;
-    tr_json json = tr_json_begin(stream);
-    tr_json_string(&json, "input", work->in_path);
-    tr_json_string(&json, "output", work->out_path);
-    tr_json_string(&json, "filter", work->filter_name);
-    tr_json_count(&json, "width", picture->width);
-    tr_json_count(&json, "height", picture->height);
-    tr_json_string(&json, "pixel_format", picture->format.name);
-    tr_json_bool(&json, "interlaced", picture->interlaced);
-    tr_json_count(&json, "frame_bytes", tr_picture_bytes(picture));
-    tr_json_count(&json, "frames", work->stats.received);
-    tr_json_count(&json, "uploads", work->stats.uploads);
-    tr_json_count(&json, "downloads", work->stats.downloads);
-    tr_cli_device_json(&json, work->device_number, &work->device);
-    tr_json_number(&json, "seconds", work->seconds);
-    tr_json_end(&json);
+    tr_json_string(json, "filter", work->filter_name);
+    tr_json_count(json, "width", picture->width);
+    tr_json_count(json, "height", picture->height);
+    tr_json_string(json, "pixel_format", picture->format.name);
+    tr_json_bool(json, "interlaced", picture->interlaced);
+    tr_json_count(json, "frame_bytes", tr_picture_bytes(picture));
+    tr_json_count(json, "frames", work->stats.received);
+    tr_json_count(json, "uploads", work->stats.uploads);
+    tr_json_count(json, "downloads", work->stats.downloads);
 }
 
-static void report_line(const job *work, FILE *stream)
+static void report_line(const void *state, double seconds, FILE *stream)
 {
+    const job *work = state;
     const tr_picture *picture = &work->video.picture;
     const size_t frames = work->stats.received;
     fprintf(stream, "Filtered %zu frame%s of %zux%zu %s (%s) in %.3f s: %s, on ", frames,
             frames == 1 ? "" : "s", picture->width, picture->height, picture->format.name,
-            tr_format_size(frames * tr_picture_bytes(picture)).text, work->seconds,
-            work->filter_name);
-    tr_cli_device_print(work->device_number, &work->device, stream);
-    fputc('\n', stream);
+            tr_format_size(frames * tr_picture_bytes(picture)).text, seconds, work->filter_name);
+    tr_cli_device_print(work->files.device_number, &work->files.device, stream);
 }
 
 /* The frames before a broken one are kept, unless they would replace the input and all that comes
  * after it there. */
 static bool keep_output(job *work)
 {
-    if (work->input_broken && work->output.file->replaces_source)
-        return TR_CLI_FAIL(work->output.name, "left as it was; name another OUT to keep the frames "
-                                              "before the broken one");
-    return tr_output_commit(&work->output) && !work->input_broken;
+    if (work->input_broken && work->files.output.file->replaces_source)
+        return TR_CLI_FAIL(work->files.output.name,
+                           "left as it was; name another OUT to keep the frames "
+                           "before the broken one");
+    return tr_output_commit(&work->files.output) && !work->input_broken;
 }
 
-static bool run(job *work)
+static bool run(void *state)
 {
-    const uint64_t start = tr_now_ns();
+    job *work = state;
     const tr_video_line *header = &work->video.header;
     bool has_frames;
-    if (!tr_video_file_open(&work->input, &work->video, &has_frames) ||
-        !tr_cli_device(&work->device_number, &work->device) || (has_frames && !make_ring(work)) ||
-        !tr_output_write(&work->output, header->text, header->bytes) ||
-        (has_frames && !filter_frames(work)) || !keep_output(work))
+    if (!tr_video_file_open(&work->files.input, &work->video, &has_frames) ||
+        !tr_conversion_start_device(&work->files) || (has_frames && !make_ring(work)) ||
+        !tr_output_write(&work->files.output, header->text, header->bytes))
         return false;
-    work->seconds = (double)(tr_now_ns() - start) * 1e-9;
-    (work->flags.json ? report_json : report_line)(work, work->output.is_stdout ? stderr : stdout);
-    return true;
+    tr_progress_begin("Filtering");
+    return (!has_frames || filter_frames(work)) && keep_output(work);
+}
+
+static void clean_up(void *state)
+{
+    job *work = state;
+    if (work->files.input_in_use)
+        return;
+    tailrace_frames_destroy(work->ring);
+    tr_filter_destroy(work->filter);
+    tr_video_file_close(&work->video);
 }
 
 int tr_frames_main(int argc, char **argv)
 {
-    static const struct argp argp = {
-        .options = options,
-        .parser = parse,
-        .args_doc = "--filter NAME IN OUT",
-        .doc = "Run a filter over each frame of a video.\v"
-               "IN is a Y4M stream, or raw frames with --size and --pixel-format. OUT has the same "
-               "format. IN may be OUT, and either may be - for a pipe.\n\n"
-               "Examples:\n"
-               "  tailrace frames --filter blur in.y4m out.y4m\n"
-               "  ffmpeg -i in.mp4 -f yuv4mpegpipe - |\n"
-               "    tailrace frames --filter sobel - - | ffmpeg -i - out.mp4",
+    static const tr_converter converter = {
+        .argp = {.options = options,
+                 .parser = parse,
+                 .args_doc = "--filter NAME IN OUT",
+                 .doc = "Run a filter over each frame of a video.\v"
+                        "IN is a Y4M stream, or raw frames with --size and --pixel-format. OUT has "
+                        "the same format. IN may be OUT, and either may be - for a pipe.\n\n"
+                        "Examples:\n"
+                        "  tailrace frames --filter blur in.y4m out.y4m\n"
+                        "  ffmpeg -i in.mp4 -f yuv4mpegpipe - |\n"
+                        "    tailrace frames --filter sobel - - | ffmpeg -i - out.mp4"},
+        .run = run,
+        .report_json = report_json,
+        .report_line = report_line,
+        .clean_up = clean_up,
     };
     static job work; /* a reader that is left behind outlives this call */
-    work.flags = tr_cli_parse(&argp, argc, argv, &work);
-
-    if (!tr_input_open(work.in_path, &work.input))
-        return TR_EXIT_FAILED;
-    bool done = tr_output_open(work.out_path, work.input.fd, &work.output);
-    if (done) {
-        done = run(&work);
-        tr_output_close(&work.output);
-    }
-    if (!work.reader_left_behind) {
-        tailrace_frames_destroy(work.ring);
-        tr_filter_destroy(work.filter);
-        tr_video_file_close(&work.video);
-        tr_input_close(&work.input);
-    }
-    return done ? TR_EXIT_DONE : TR_EXIT_FAILED;
+    return tr_conversion_main(&converter, &work.files, argc, argv);
 }

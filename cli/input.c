@@ -5,10 +5,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/options.h"
 #include "base/size.h"
 #include "cli/cli.h"
+#include "cli/progress.h"
 #include "transfer/file.h"
+#include "transfer/file_pour.h"
 
 bool tr_input_open(const char *path, tr_input *input)
 {
@@ -27,8 +28,6 @@ bool tr_input_open(const char *path, tr_input *input)
 
 void tr_input_close(tr_input *input)
 {
-    if (input->memory)
-        munmap(input->memory, input->memory_bytes);
     tailrace_file_close(input->file);
 }
 
@@ -40,57 +39,35 @@ bool tr_input_read(tr_input *input, void *dst, size_t bytes, size_t *got)
     return true;
 }
 
-static bool grow_memory(tr_input *input, size_t bytes)
+static tailrace_status create_in_memory(const char *name, tailrace_file **file)
 {
-    void *memory = input->memory ? mremap(input->memory, input->memory_bytes, bytes, MREMAP_MAYMOVE)
-                                 : mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        return TR_CLI_FAIL(input->name, "cannot allocate %s to read it into: %s",
-                           tr_format_size(bytes).text, strerror(errno));
-    if (tr_options_get()->huge_pages)
-        madvise(memory, bytes, MADV_HUGEPAGE);
-    input->memory = memory;
-    input->memory_bytes = bytes;
-    return true;
+    const int fd = memfd_create("tailrace", MFD_CLOEXEC);
+    if (fd < 0)
+        return tr_fail_io(errno, "%s: cannot keep it in memory", name);
+    const tailrace_status status = tailrace_file_wrap(fd, name, file);
+    close(fd);
+    return status;
 }
 
-bool tr_input_measure_rest(tr_input *input, size_t expected)
+bool tr_input_spool(tr_input *input, size_t expected, const char *folder, size_t memory_bytes)
 {
-    if (input->is_file) {
-        input->rest_bytes = input->size - tr_min(input->offset, input->size);
-        return true;
-    }
-    while (input->rest_bytes == input->memory_bytes && input->rest_bytes <= expected) {
-        size_t got;
-        if (!grow_memory(input, tr_min(tr_max(2 * input->memory_bytes, TR_MIB), expected + 1)) ||
-            !tr_input_read(input, input->memory + input->rest_bytes,
-                           input->memory_bytes - input->rest_bytes, &got))
-            return false;
-        input->rest_bytes += got;
-    }
-    return true;
-}
-
-static bool read_measured(tr_input *input, void *dst)
-{
-    size_t got;
-    return tr_input_read(input, dst, input->rest_bytes, &got) &&
-           (got == input->rest_bytes ||
-            TR_CLI_FAIL(input->name, "cut off while it was being read"));
-}
-
-bool tr_input_load_rest(tr_input *input, void *place, void **rest)
-{
-    if (input->is_file && !place && !grow_memory(input, tr_max(input->rest_bytes, 1)))
+    tr_pour rest = {.src = input->file,
+                    .src_offset = input->offset,
+                    .bytes = expected + 1,
+                    .memory_bytes = memory_bytes,
+                    .progress = tr_progress_update};
+    if (!tr_cli_check(NULL, folder ? tailrace_file_create_scratch(folder, &rest.dst)
+                                   : create_in_memory(input->name, &rest.dst)))
         return false;
-    *rest = place ? place : input->memory;
-    if (input->is_file)
-        return read_measured(input, *rest);
-    if (place) {
-        memcpy(place, input->memory, input->rest_bytes);
-        munmap(input->memory, input->memory_bytes);
-        input->memory = NULL;
-    }
-    return true;
+    tr_progress_begin("Reading %s", tr_format_size(expected).text);
+    size_t size;
+    const bool spooled = tr_cli_check(NULL, tr_file_pour(&rest, &size));
+    tailrace_file_close(input->file);
+    *input = (tr_input){.name = input->name,
+                        .file = rest.dst,
+                        .fd = rest.dst->fd,
+                        .is_file = true,
+                        .spooled = true,
+                        .size = size};
+    return spooled;
 }

@@ -9,12 +9,9 @@ typedef struct tr_input {
     tailrace_file *file;
     int fd;       /* the file's */
     bool is_file; /* its size is known, and it can be read at any offset */
+    bool spooled; /* it was a pipe, which may have had more than `size` */
     size_t size;
     size_t offset;
-
-    size_t rest_bytes;
-    char *memory; /* a mapping that holds the rest, or NULL */
-    size_t memory_bytes;
 } tr_input;
 
 /* "-" is standard input. */
@@ -24,12 +21,8 @@ void tr_input_close(tr_input *input);
 /* Reads the next `bytes`, or fewer if the input ends. */
 bool tr_input_read(tr_input *input, void *dst, size_t bytes, size_t *got);
 
-/* Sets `rest_bytes` to how much is left. A pipe must be read to tell: it is kept in memory that
- * grows only as data comes, and is read no further than one byte past `expected`. */
-bool tr_input_measure_rest(tr_input *input, size_t expected);
-
-/* Brings what was measured into memory: into `place` unless that is NULL, or else into memory
- * that lasts until the input is closed, and that the caller may change. */
-bool tr_input_load_rest(tr_input *input, void *place, void **rest);
+/* Replaces a pipe by a file with no name that holds its rest, as far as one byte past `expected`.
+ * The file is in `folder`, or in memory if that is NULL, and grows only as data comes. */
+bool tr_input_spool(tr_input *input, size_t expected, const char *folder, size_t memory_bytes);
 
 #endif

@@ -16,6 +16,7 @@ static const tr_command commands[] = {
     {"bench", tr_bench_main, "Measure Tailrace beside the driver"},
     {"transpose", tr_transpose_main, "Transpose the matrix in a .npy or raw file"},
     {"load", tr_load_main, "Load .npy or safetensors files onto the device"},
+    {"sort", tr_sort_main, "Sort the numbers in a .npy or raw file of any size"},
     {"frames", tr_frames_main, "Filter the frames of a Y4M or raw video"},
     {"run", tr_run_main, "Speed up the copies of a CUDA program, unchanged"},
     {"doctor", tr_doctor_main, "Say why a program's copies are slow or do not overlap"},

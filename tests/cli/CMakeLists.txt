@@ -10,6 +10,7 @@ target_link_options(test_output PRIVATE LINKER:--wrap=openat,--wrap=fallocate)
 
 if(NOT CMAKE_CROSSCOMPILING)
   set(pytest ${CMAKE_COMMAND} -E env COMMAND_UNDER_TEST=$<TARGET_FILE:tailrace_cli>
+    SANITIZERS=${TAILRACE_SANITIZE}
     ${Python3_EXECUTABLE} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR})
   tailrace_add_test(cli COMMAND ${pytest} ON host)
   tailrace_add_test(cli COMMAND ${pytest} -m "backend or gpu"

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,16 @@ def report(*arguments, **options):
     result = succeed(*arguments, "--json", **options)
     assert result.stderr == b""
     return json.loads(result.stdout)
+
+
+def peak_memory(*arguments, **options):
+    """The command's largest resident size. A small process starts it, as that size is inherited."""
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-S", "-c", measure, TAILRACE, *arguments]
+    return 1024 * int(subprocess.check_output(command, **options).split()[-1])
 
 
 def files():

@@ -67,14 +67,7 @@ def test_a_bad_pipe(cause):
 def test_a_huge_claim_is_not_believed():
     IN.write_bytes(claiming((10**8, 10**8)))
     assert "cut off" in refuse("transpose", IN, OUT)
-    assert "too large" in refuse("transpose", "-", OUT, input=IN.read_bytes())
-
-
-def test_a_matrix_larger_than_memory(folder):
-    Path("proc").mkdir()
-    Path("proc/meminfo").write_text("MemTotal: 4 kB\n")
-    IN.write_bytes(GOOD)
-    assert "too large" in refuse("transpose", IN, OUT, env={"TAILRACE_SYSROOT": str(folder)})
+    assert "cut off" in refuse("transpose", "-", OUT, input=IN.read_bytes())
 
 
 def test_an_input_that_is_missing_or_a_folder():

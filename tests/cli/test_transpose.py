@@ -153,3 +153,26 @@ def test_raw_files(typed, dtype, shape):
     result = report("transpose", "in.raw", "out.raw", "--dtype", typed, "--shape", shape)
     assert result["dtype"] == dtype
     assert Path("out.raw").read_bytes() == array.T.tobytes()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(1103, 701), (3, 300001), (300001, 3)])
+def test_a_matrix_larger_than_the_host_memory(shape):
+    assert check(random_array(shape), "--host-memory", "1M")["tiles"] > 4
+
+
+@pytest.mark.parametrize("dtype", ["u1", "c16"])
+@pytest.mark.parametrize("strategy", ["standard", "zero-copy"])
+def test_tiles_of_other_elements(dtype, strategy):
+    array = random_array((997, 1009 // np.dtype(dtype).itemsize), dtype)
+    assert check(array, "--host-memory", "1M", "--strategy", strategy)["tiles"] > 1
+
+
+@pytest.mark.parametrize("shape", [(1103, 701), (3, 300001)])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_pipes_larger_than_the_host_memory(shape, order):
+    array = random_array(shape)
+    source = saved(np.asarray(array, order=order))
+    flags = ["--host-memory", "1M", "--temp-dir", "."]
+    assert succeed("transpose", "-", "-", *flags, input=source).stdout == transposed(array)
+    assert list(Path().iterdir()) == []
