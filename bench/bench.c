@@ -17,6 +17,7 @@ static const struct {
 } suites[] = {
     {"copy", tr_bench_copy},       {"memory", tr_bench_memory}, {"transpose", tr_bench_transpose},
     {"overlap", tr_bench_overlap}, {"frames", tr_bench_frames}, {"load", tr_bench_load},
+    {"sort", tr_bench_sort},
 };
 
 typedef struct request {
@@ -156,8 +157,8 @@ int tr_bench_main(int argc, char **argv)
         .parser = parse,
         .args_doc = "[SUITE...]",
         .doc = "Measures Tailrace beside its rivals. The suites are copy, memory, transpose, "
-               "overlap, frames and load; without any, all run.\vExample:\n  tailrace bench copy "
-               "--quick",
+               "overlap, frames, load and sort; without any, all run.\v"
+               "Example:\n  tailrace bench copy --quick",
     };
     request wanted = {0};
     tr_cli_flags flags = tr_cli_parse(&argp, argc, argv, &wanted);

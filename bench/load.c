@@ -14,6 +14,7 @@
 #include "bench/model_file.h"
 #include "bench/race.h"
 #include "bench/rival.h"
+#include "bench/storage.h"
 #include "bench/suite.h"
 #include "cli/cli.h"
 
@@ -106,7 +107,7 @@ static bool copy_pinned(const contest *c)
 static bool prepare_turn(void *context, unsigned which)
 {
     contest *c = context;
-    if (ways[which].ceiling == WAY_DIRECT && !tr_model_file_evict(&c->model))
+    if (ways[which].ceiling == WAY_DIRECT && !tr_bench_evict(c->model.file))
         return TR_CLI_FAIL(NULL, "the model stayed in the page cache");
     return (which != WAY_PINNED || allocate(c)) && tr_cli_check(NULL, tailrace_device_wait());
 }
@@ -208,7 +209,7 @@ static bool race_warm(contest *c)
 static bool race_cold(contest *c)
 {
     const char *path = c->model.path.text;
-    if (!tr_direct_read_works(path) || !tr_model_file_evict(&c->model))
+    if (!tr_direct_read_works(path) || !tr_bench_evict(c->model.file))
         return true;
     return tr_direct_read_find_best(path, c->bytes, &c->direct) &&
            race(c, 1U << WAY_DIRECT | 1U << WAY_COLD, tr_min(c->rounds, COLD_ROUNDS));
@@ -303,8 +304,7 @@ bool tr_bench_load(const tr_bench_settings *settings)
     };
     c.tensors = c.model.layers * TR_MODEL_TENSORS_PER_LAYER;
     c.bytes = c.model.layers * tr_model_layer_bytes(&c.model);
-    const char *folder = getenv("TMPDIR"); /* /tmp is often in memory, where nothing is cold */
-    const bool well = tr_model_file_create(&c.model, folder && *folder ? folder : "/var/tmp") &&
+    const bool well = tr_model_file_create(&c.model, tr_bench_folder()) &&
                       tr_apart_run((tr_apart){0}, race_all, &c, sizeof c);
     tailrace_file_close(c.model.file);
     if (!well)

@@ -94,16 +94,3 @@ bool tr_model_file_create(tr_model_file *model, const char *folder)
     model->path = tr_file_path_of(model->file->fd);
     return tr_apart_run((tr_apart){0}, write_model, model, sizeof *model);
 }
-
-bool tr_model_file_evict(const tr_model_file *model)
-{
-    tailrace_file *file;
-    if (posix_fadvise(model->file->fd, 0, 0, POSIX_FADV_DONTNEED) != 0 ||
-        tailrace_file_open(model->path.text, &file) != TAILRACE_OK)
-        return false;
-    bool is_cold = true;
-    for (size_t i = 0; i < model->layers; i++)
-        is_cold = is_cold && tr_file_is_cold(file, i * tr_model_layer_bytes(model));
-    tailrace_file_close(file);
-    return is_cold;
-}

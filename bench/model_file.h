@@ -29,7 +29,4 @@ void tr_model_tensor_fill(const tr_model_file *model, size_t tensor, void *memor
 /* Leaves the file both on the storage and in the page cache. Starts no thread, and no CUDA. */
 bool tr_model_file_create(tr_model_file *model, const char *folder);
 
-/* Asks the kernel to drop it from the page cache. False, and silent, if it is still there. */
-bool tr_model_file_evict(const tr_model_file *model);
-
 #endif

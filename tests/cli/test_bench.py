@@ -23,3 +23,14 @@ def test_the_memory_table_says_when_it_is_simulated_and_leaves_managed_out():
     assert ("simulated" in text) == ("cuda back end" in text)
     assert "write-combined" in text
     assert "managed" not in text
+
+
+def test_the_sort_suite_has_its_floor_and_leaves_no_file(folder):
+    results = report("bench", "sort", "--quick", env={"TMPDIR": str(folder)})["sort"]
+    warm = {row["way"]: row for row in results if not row["cold"]}
+    floor = warm["start-and-read"]["seconds"] + min(
+        warm[way]["seconds"] for way in ("write", "mapped-write")
+    )
+    for way in ("sort", "budget"):
+        assert warm[way]["share_of_floor"] == pytest.approx(floor / warm[way]["seconds"], 1e-3)
+    assert list(folder.iterdir()) == []
