@@ -156,6 +156,7 @@ static void begin(tr_page *page)
 bool tr_page_add(tr_page *page, const tr_diagnosis *diagnosis)
 {
     uint16_t *marks = mark_events(diagnosis);
+    page->failed |= !marks;
     if (!marks)
         return TR_CLI_FAIL(page->output.name, "out of memory");
     begin(page);

@@ -6,7 +6,9 @@
 
 tailrace_status tr_manifest_create(size_t capacity, tr_manifest *manifest)
 {
-    *manifest = (tr_manifest){.parcels = reallocarray(NULL, capacity, sizeof(tr_parcel))};
+    manifest->count = 0;
+    manifest->parcels =
+        capacity > 1 ? reallocarray(NULL, capacity, sizeof(tr_parcel)) : &manifest->only;
     if (!manifest->parcels)
         return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a batch of %zu", capacity);
     return TAILRACE_OK;
@@ -14,7 +16,8 @@ tailrace_status tr_manifest_create(size_t capacity, tr_manifest *manifest)
 
 void tr_manifest_destroy(tr_manifest *manifest)
 {
-    free(manifest->parcels);
+    if (manifest->parcels != &manifest->only)
+        free(manifest->parcels);
 }
 
 static bool join(tr_manifest *manifest, tr_parcel parcel, size_t max_gap)

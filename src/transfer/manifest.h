@@ -17,8 +17,10 @@ typedef struct tr_parcel {
 typedef struct tr_manifest {
     tr_parcel *parcels;
     size_t count;
+    tr_parcel only; /* a batch of one allocates nothing */
 } tr_manifest;
 
+/* The manifest must stay in place. */
 tailrace_status tr_manifest_create(size_t capacity, tr_manifest *manifest);
 void tr_manifest_destroy(tr_manifest *manifest);
 
