@@ -12,6 +12,10 @@
 /* A window of fewer blocks could not keep the team and the link busy together. */
 #define MIN_WINDOW_BLOCKS 4
 
+/* An upload's piece grows with its distance from the nearer end, up to a few of the least. */
+#define DISTANCE_PER_PIECE 32
+#define MAX_PIECE_GROWTH 4
+
 #define MIN_UPLOAD_THREADS 2
 #define MIN_DOWNLOAD_THREADS 8
 
@@ -75,13 +79,17 @@ static size_t longest_piece(const staging *s)
     return tr_min(tr_min(s->max_piece, to_wrap), s->blocks.count - s->sent);
 }
 
-/* Whatever has been filled goes up, at once if the link is idle. Pieces so grow by themselves as
- * the team gets ahead of the link. */
+/* Whatever has been filled goes up, so pieces grow by themselves as the team gets ahead of the
+ * link. Near either end of the copy, an idle link gets even a single block. In between that would
+ * gain nothing, and the driver's calls would take a quarter of this thread's time from copying. */
 static size_t next_upload_piece(const staging *s, size_t filled)
 {
     size_t longest = longest_piece(s);
     size_t ready = tr_min(filled - s->sent, longest);
-    return pieces_in_flight(s) == 0 || ready >= tr_min(s->min_piece, longest) ? ready : 0;
+    size_t shortest = tr_min(s->sent, s->blocks.count - s->sent) / DISTANCE_PER_PIECE;
+    shortest = tr_clamp(shortest, pieces_in_flight(s) > 0 ? s->min_piece : 0,
+                        MAX_PIECE_GROWTH * s->min_piece);
+    return ready >= tr_min(shortest, longest) ? ready : 0;
 }
 
 /* Pieces come down into the room that has been drained. They are short at both ends of the copy:
