@@ -64,13 +64,13 @@ bool tr_literal_at_string(tr_literal *in)
     return is_quote(first) || (is_one_of(first, "ub") && is_quote(look(in, 1)));
 }
 
-/* From the opening quote to the closing one, with both; 0 if the line ends first. */
+/* From the opening quote to the closing one, with both; 0 if a line's end or a NUL is first. */
 static size_t quoted_length(const tr_literal *in)
 {
     for (size_t i = 1; look(in, i) > 0 && look(in, i) != '\n'; i++) {
         if (look(in, i) == look(in, 0))
             return i + 1;
-        i += look(in, i) == '\\';
+        i += look(in, i) == '\\' && look(in, i + 1) > 0;
     }
     return 0;
 }

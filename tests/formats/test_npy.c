@@ -139,6 +139,17 @@ TEST(broken_headers_are_refused_with_their_cause)
         assert_refused(make_file(1, cases[i][0]), TAILRACE_ERROR_BAD_FILE, cases[i][1]);
 }
 
+/* It would end the descr early for whoever is given that as a C string. */
+TEST(a_nul_in_a_name_is_refused_even_after_a_backslash)
+{
+    const char *const texts[] = {WITH_DESCR("[('a@', '<f4')]"), WITH_DESCR("[('\\@', '<f4')]")};
+    for (size_t i = 0; i < TR_COUNT_OF(texts); i++) {
+        const file header = make_file(2, texts[i]);
+        *(char *)memrchr(header.data, '@', header.bytes) = '\0';
+        assert_refused(header, TAILRACE_ERROR_BAD_FILE, "an end to the string");
+    }
+}
+
 TEST(objects_are_refused_as_pickled)
 {
     assert_refused(make_file(1, WITH_DESCR("'|O'")), TAILRACE_ERROR_UNSUPPORTED, "pickled");
@@ -290,6 +301,7 @@ int main(void)
         cmocka_unit_test(every_dtype_has_its_size_in_every_version),
         cmocka_unit_test(shapes_are_read_however_they_are_spelt),
         cmocka_unit_test(broken_headers_are_refused_with_their_cause),
+        cmocka_unit_test(a_nul_in_a_name_is_refused_even_after_a_backslash),
         cmocka_unit_test(objects_are_refused_as_pickled),
         cmocka_unit_test(limits_are_named),
         cmocka_unit_test(a_header_cut_anywhere_is_cut_off),
