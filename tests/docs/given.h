@@ -8,6 +8,8 @@ extern void *device, *host, *address, *corner;
 extern size_t bytes, count;
 extern tailrace_buffer *buffer, *volume;
 extern tailrace_stream *stream;
+extern tailrace_file *file, *source, *sink;
+extern tailrace_pipeline *pipeline;
 
 void prepare_next_batch(void);
 void launch_kernel(void *data, tailrace_stream *on);
