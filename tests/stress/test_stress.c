@@ -1,0 +1,323 @@
+/* Sixteen threads make random copies, strided copies, batches, file transfers and pipelines, over
+ * mixed kinds, sizes and streams. Every byte is checked, and nothing may pile up.
+ *
+ *     test_stress [SECONDS [LARGEST_MIB [SEED]]]
+ */
+#include <dirent.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/thread.h"
+#include "pipeline/trial.h"
+#include "support/files.h"
+
+#define THREADS 16
+#define EPOCHS 10
+#define MARGIN ((size_t)256) /* on each side of what is written, and must not change */
+#define MAX_RANGES 200
+#define STALL_SECONDS 120
+
+/* Each thread can keep two couriers for a pipeline, and one for a copy. */
+#define MAX_COURIERS (3 * THREADS)
+#define MEMORY_SLACK (32 * TR_MIB)
+
+static double seconds = 2;
+static size_t largest = 2 * TR_MIB;
+static uint64_t first_seed = 1;
+
+static char *source; /* random bytes, twice `largest` with margins; the file "in" has the same */
+static size_t source_bytes;
+static tailrace_file *source_file;
+static uint64_t epoch_end_ns;
+static _Atomic uint64_t operations, checked_bytes;
+
+typedef struct worker {
+    uint64_t seed;
+    tailrace_stream *streams[4];
+    void *stream; /* of this operation */
+} worker;
+
+static size_t below(worker *w, size_t limit)
+{
+    return random_next(&w->seed) % limit;
+}
+
+/* As likely to be of one order of magnitude as of another. */
+static size_t any_size(worker *w, size_t limit)
+{
+    return 1 + below(w, tr_max(limit >> below(w, below(w, 2) ? 4 : 20), 1));
+}
+
+static tailrace_memory_kind any_kind(worker *w)
+{
+    static const tailrace_memory_kind kinds[] = {
+        TAILRACE_MEMORY_PAGEABLE, TAILRACE_MEMORY_PAGEABLE, TAILRACE_MEMORY_PAGEABLE,
+        TAILRACE_MEMORY_DEVICE,   TAILRACE_MEMORY_DEVICE,   TAILRACE_MEMORY_DEVICE,
+        TAILRACE_MEMORY_PITCHED,  TAILRACE_MEMORY_PINNED,   TAILRACE_MEMORY_MAPPED};
+    if (below(w, 64) == 0) /* it is slow to allocate */
+        return TAILRACE_MEMORY_WRITE_COMBINED;
+    return kinds[below(w, TR_COUNT_OF(kinds))];
+}
+
+/* Memory of any kind and alignment, and a model of what it should hold. */
+typedef struct area {
+    tailrace_buffer *buffer;
+    size_t bytes; /* with the margins */
+    char *start;
+    char *model_start;
+    char *address; /* past the margin, as `model` is */
+    char *model;
+} area;
+
+static area new_area(worker *w, size_t bytes)
+{
+    const size_t before = MARGIN - below(w, 2) * below(w, 64);
+    area made = {.bytes = before + bytes + MARGIN};
+    made.buffer = new_buffer(any_kind(w), made.bytes);
+    made.start = address_in(made.buffer);
+    made.model_start = malloc(made.bytes);
+    made.address = made.start + before;
+    made.model = made.model_start + before;
+    const char *contents = source + below(w, source_bytes - made.bytes);
+    memcpy(made.model_start, contents, made.bytes);
+    assert_ok(tailrace_memcpy_async(made.start, contents, made.bytes, w->stream));
+    return made;
+}
+
+static void check_and_free(worker *w, area done)
+{
+    char *found = malloc(done.bytes);
+    assert_ok(tailrace_memcpy_async(found, done.start, done.bytes, w->stream));
+    assert_same(found, done.model_start, done.bytes);
+    checked_bytes += done.bytes;
+    assert_ok(tailrace_buffer_destroy_async(done.buffer, w->stream));
+    free(done.model_start);
+    free(found);
+}
+
+static void copy_flat(worker *w)
+{
+    const size_t bytes = any_size(w, largest);
+    const area from = new_area(w, bytes);
+    const area to = new_area(w, bytes);
+    memcpy(to.model, from.model, bytes);
+    if (below(w, 2)) {
+        assert_ok(tailrace_memcpy_async(to.address, from.address, bytes, w->stream));
+    } else {
+        tailrace_copy *copy;
+        assert_ok(tailrace_copy_start(to.address, from.address, bytes, w->stream, &copy));
+        assert_ok(below(w, 2) ? tailrace_copy_wait(copy) : tailrace_copy_precede(copy, w->stream));
+        tailrace_copy_destroy(copy);
+    }
+    check_and_free(w, to);
+    check_and_free(w, from);
+}
+
+static void copy_strided(worker *w)
+{
+    const size_t width = any_size(w, 8192);
+    const size_t pitches[] = {width + below(w, 200), width + below(w, 200)};
+    const size_t rows = any_size(w, tr_min(largest / (width + 200), 20000));
+    const area from = new_area(w, rows * pitches[0]);
+    const area to = new_area(w, rows * pitches[1]);
+    for (size_t row = 0; row < rows; row++)
+        memcpy(to.model + row * pitches[1], from.model + row * pitches[0], width);
+    assert_ok(tailrace_memcpy_2d_async(to.address, pitches[1], from.address, pitches[0], width,
+                                       rows, w->stream));
+    check_and_free(w, to);
+    check_and_free(w, from);
+}
+
+/* Ranges of the source, from memory or from its file. */
+static void gather(worker *w)
+{
+    const size_t bytes = any_size(w, largest);
+    const size_t longest = tr_max(bytes >> below(w, 8), 1);
+    const area to = new_area(w, bytes);
+    tailrace_copy_range copies[MAX_RANGES];
+    tailrace_file_range reads[MAX_RANGES];
+    size_t count = 0;
+    for (size_t at = 0, offset = 0; at < bytes && count < MAX_RANGES; count++) {
+        const size_t length = tr_min(1 + below(w, longest), bytes - at);
+        if (below(w, 4) == 0 || offset + length > source_bytes)
+            offset = below(w, source_bytes - length);
+        copies[count] = (tailrace_copy_range){to.address + at, source + offset, length};
+        reads[count] = (tailrace_file_range){source_file, offset, to.address + at, length};
+        memcpy(to.model + at, source + offset, length);
+        at += length + below(w, 2) * below(w, 256);
+        offset += length;
+    }
+    const tailrace_batch_options options = {.struct_size = sizeof options, .stream = w->stream};
+    assert_ok(below(w, 3) ? tailrace_file_read_batch(reads, count, &options)
+                          : tailrace_memcpy_batch(copies, count, &options));
+    check_and_free(w, to);
+}
+
+static void write_and_read_back(worker *w)
+{
+    const size_t bytes = any_size(w, largest / 4);
+    const size_t offset = below(w, 10000);
+    const area from = new_area(w, bytes);
+    const area to = new_area(w, bytes);
+    memcpy(to.model, from.model, bytes);
+    tailrace_file *file;
+    assert_ok(tailrace_file_create_scratch(".", &file));
+    assert_ok(tailrace_file_write(file, offset, from.address, bytes, w->stream));
+    assert_ok(tailrace_file_read(file, offset, to.address, bytes, w->stream));
+    tailrace_file_close(file);
+    check_and_free(w, to);
+    check_and_free(w, from);
+}
+
+static void run_pipeline(worker *w)
+{
+    trial t = {.words = 1 + below(w, 4), .layers = 1 + below(w, 3), .seed = w->seed};
+    t.count = any_size(w, largest / 16 / (t.words * t.layers * sizeof(uint32_t)));
+    t.in_place = below(w, 4) == 0;
+    t.halo = t.in_place ? 0 : below(w, 3);
+    t.periodic = below(w, 2);
+    for (size_t i = 0; i < ARRAYS; i++)
+        t.kinds[i] = any_kind(w);
+    trial_open(&t);
+    t.options.schedule = (tailrace_schedule)below(w, TAILRACE_SCHEDULE_MANAGED);
+    t.options.chunk_elements = below(w, 2) * (1 + t.count / (1 + below(w, 12)));
+    trial_run_once(&t);
+    checked_bytes += t.count * t.words * t.layers * sizeof(uint32_t);
+    trial_close(&t);
+}
+
+static void *work(void *argument)
+{
+    static void (*const jobs[])(worker *) = {copy_flat, copy_flat,           copy_strided, gather,
+                                             gather,    write_and_read_back, run_pipeline};
+    worker *w = argument;
+    do {
+        w->stream = w->streams[below(w, TR_COUNT_OF(w->streams))];
+        jobs[below(w, TR_COUNT_OF(jobs))](w);
+        operations++;
+    } while (tr_now_ns() < epoch_end_ns);
+    return NULL;
+}
+
+typedef struct usage {
+    size_t resident, pinned, device; /* bytes */
+    size_t threads, couriers, descriptors;
+} usage;
+
+static size_t count_descriptors(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    size_t count = 0;
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+static size_t resident_bytes(void)
+{
+    char line[128] = "";
+    FILE *file = fopen("/proc/self/statm", "re");
+    assert_non_null(fgets(line, sizeof line, file));
+    fclose(file);
+    return strtoull(strchr(line, ' '), NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+/* What is left once all that is kept for reuse has been given back. */
+static usage measure(void)
+{
+    assert_ok(tailrace_device_wait());
+    assert_ok(tailrace_pool_trim(TAILRACE_POOL_PINNED, 0));
+    assert_ok(tailrace_pool_trim(TAILRACE_POOL_DEVICE, 0));
+    malloc_trim(0);
+    const tailrace_pool_stats device = pool_stats(TAILRACE_POOL_DEVICE);
+    return (usage){resident_bytes(),
+                   pool_stats(TAILRACE_POOL_PINNED).charged_bytes,
+                   device.used_bytes + device.kept_bytes,
+                   count_threads(""),
+                   count_threads("tailrace-copy"),
+                   count_descriptors()};
+}
+
+static usage run_epoch(worker *workers)
+{
+    pthread_t threads[THREADS];
+    epoch_end_ns = tr_now_ns() + (uint64_t)(seconds / EPOCHS * 1e9);
+    alarm((unsigned)(seconds / EPOCHS) + STALL_SECONDS); /* a hang ends the process */
+    for (size_t i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, work, &workers[i]), 0);
+    for (size_t i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+
+    const usage now = measure();
+    printf("%9ju operations, %8.1f GiB checked; %4zu MiB resident, %3zu pinned, %zu on the device; "
+           "%zu threads, %zu of them couriers; %zu descriptors\n",
+           (uintmax_t)operations, (double)checked_bytes / (double)TR_GIB, now.resident / TR_MIB,
+           now.pinned / TR_MIB, now.device / TR_MIB, now.threads, now.couriers, now.descriptors);
+    fflush(stdout);
+    return now;
+}
+
+static void open_workers(worker *workers, tailrace_stream *shared)
+{
+    for (size_t i = 0; i < THREADS; i++)
+        workers[i] = (worker){.seed = first_seed * THREADS + i,
+                              .streams = {new_stream(true), new_stream(false), shared, NULL}};
+    /* The first of them makes the trials' kernel, which no two threads may do at once. */
+    run_pipeline(&workers[0]);
+    warm_up_ring();
+}
+
+TEST(every_byte_is_right_and_nothing_piles_up)
+{
+    source_bytes = 2 * largest + 4 * MARGIN;
+    source = random_bytes(source_bytes, first_seed);
+    write_file("in", source, source_bytes);
+    source_file = open_file("in");
+    tailrace_stream *shared = new_stream(true);
+    worker workers[THREADS];
+    open_workers(workers, shared);
+
+    usage epochs[EPOCHS];
+    for (size_t i = 0; i < EPOCHS; i++)
+        epochs[i] = run_epoch(workers);
+    const usage warm = epochs[EPOCHS / 3];
+    const usage last = epochs[EPOCHS - 1];
+    assert_int_equal(last.pinned, warm.pinned);
+    assert_int_equal(last.device, 0);
+    assert_int_equal(last.descriptors, warm.descriptors);
+    assert_in_range(last.couriers, 0, MAX_COURIERS);
+    /* A thread is listed for a moment after it has been joined. */
+    assert_in_range(last.threads - last.couriers, 1, warm.threads - warm.couriers + THREADS);
+    if (runs_natively())
+        assert_in_range(last.resident, 1, warm.resident + MEMORY_SLACK);
+
+    for (size_t i = 0; i < THREADS; i++) {
+        tailrace_stream_destroy(workers[i].streams[0]);
+        tailrace_stream_destroy(workers[i].streams[1]);
+    }
+    tailrace_stream_destroy(shared);
+    tailrace_file_close(source_file);
+    free(source);
+}
+
+int main(int count, char **arguments)
+{
+    if (count > 1)
+        seconds = strtod(arguments[1], NULL);
+    if (count > 2)
+        largest = strtoull(arguments[2], NULL, 10) * TR_MIB;
+    if (count > 3)
+        first_seed = strtoull(arguments[3], NULL, 10);
+    setenv("CMOCKA_TEST_ABORT", "1", 1); /* a failure cannot jump out of another thread */
+    mallopt(M_ARENA_MAX, 1);             /* the others cannot be trimmed */
+    if (sysconf(_SC_NPROCESSORS_ONLN) < THREADS)
+        use_a_team();
+    enter_scratch_folder();
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_byte_is_right_and_nothing_piles_up)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
