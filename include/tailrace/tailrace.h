@@ -21,6 +21,7 @@
 #include <tailrace/file.h>
 #include <tailrace/frames.h>
 #include <tailrace/kernel.h>
+#include <tailrace/nd.h>
 #include <tailrace/option.h>
 #include <tailrace/pipeline.h>
 #include <tailrace/pool.h>
