@@ -1,9 +1,13 @@
 # What `cmake --install` lays down. The tree can be moved, or installed under any --prefix.
 
+install(TARGETS tailrace_cli)
+if(SKBUILD) # a wheel has nothing for C programs to build against
+  return()
+endif()
+
 include(CMakePackageConfigHelpers)
 
 install(TARGETS tailrace tailrace_static EXPORT tailrace)
-install(TARGETS tailrace_cli)
 install(DIRECTORY include/tailrace TYPE INCLUDE)
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)

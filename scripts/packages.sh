@@ -2,7 +2,7 @@
 # What the project needs from Debian or Ubuntu and from PyPI, and how to tell that it is there already.
 
 build_packages=(gcc libc6-dev cmake ninja-build zlib1g-dev)
-test_packages=(g++ pkg-config libcmocka-dev python3-numpy python3-pytest)
+test_packages=(g++ pkg-config libcmocka-dev python3-dev python3-numpy python3-pytest)
 
 requirements=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../requirements-dev.txt")
 venv=${VENV_DIR:-$(dirname "$requirements")/build-venv}
@@ -31,6 +31,12 @@ has_header() {
     echo "#include <$1>" | "${CC:-cc}" -E -x c - >/dev/null 2>&1
 }
 
+has_python_headers() {
+    local python
+    python=$(python_with numpy pytest) &&
+        [[ -f $("$python" -c "import sysconfig; print(sysconfig.get_path('include'))")/Python.h ]]
+}
+
 # A thing counts however it got here: from apt, from pip or from source.
 is_present() {
     case $1 in
@@ -41,6 +47,7 @@ is_present() {
     zlib1g-dev) has_header zlib.h ;;
     chromium) command -v chromium || command -v chromium-browser || command -v google-chrome ;;
     ninja-build) command -v ninja ;;
+    python3-dev) has_python_headers ;;
     python3-numpy) python_with numpy ;;
     python3-pytest) python_with numpy pytest ;;
     python3-venv) "$(python_with numpy pytest)" -c "import ensurepip" ;;

@@ -51,6 +51,6 @@ function(tailrace_add_sanitizer_test name tool)
   tailrace_add_test(${name}_${tool} COMMAND ${command} ON gpu)
 endfunction()
 
-foreach(folder support base backend memory transfer pipeline formats tensors fuzz ops cli preload doctor stress install docs)
+foreach(folder support base backend memory transfer pipeline formats tensors fuzz ops cli preload doctor python stress install docs)
   add_subdirectory(${folder})
 endforeach()

@@ -1,0 +1,146 @@
+/* Devices and streams. */
+#include "native.h"
+
+#include "backend/stream.h"
+#include "base/error.h"
+
+#define STREAM "tailrace.stream"
+
+static tailrace_status describe_current(int *device, tailrace_device_info *info)
+{
+    TR_TRY(tailrace_device_current(device));
+    return tailrace_device_describe(*device, info);
+}
+
+/* The first call starts CUDA, which takes a second. */
+TR_PY_FUNCTION(has_gpu)
+{
+    tr_py_job job;
+    int device;
+    tailrace_device_info info = {.struct_size = sizeof info};
+    if (!TR_PY_RUN(&job, TR_PY_ANY_DEVICE, describe_current(&device, &info)))
+        return NULL;
+    return PyBool_FromLong(info.backend == TAILRACE_BACKEND_CUDA);
+}
+
+static tailrace_status find_device(void *stream, int *device)
+{
+    if (tr_stream_is_default(stream))
+        return tailrace_device_current(device);
+    tr_scope scope;
+    TR_TRY(tr_stream_enter(stream, &scope, &stream));
+    *device = scope.device;
+    return tr_leave(&scope, TAILRACE_OK);
+}
+
+TR_PY_FUNCTION(stream_device)
+{
+    void *stream;
+    int device;
+    if (!PyArg_ParseTuple(args, "O&", tr_py_to_address, &stream))
+        return NULL;
+    const tailrace_status status = find_device(stream, &device);
+    return status == TAILRACE_OK ? PyLong_FromLong(device) : tr_py_raise(status);
+}
+
+TR_PY_FUNCTION(locate)
+{
+    static const tailrace_memory_kind kinds[] = {
+        [TR_SPACE_PAGEABLE] = TAILRACE_MEMORY_PAGEABLE,
+        [TR_SPACE_PINNED] = TAILRACE_MEMORY_PINNED,
+        [TR_SPACE_DEVICE] = TAILRACE_MEMORY_DEVICE,
+        [TR_SPACE_MANAGED] = TAILRACE_MEMORY_MANAGED,
+    };
+    void *address;
+    if (!PyArg_ParseTuple(args, "O&", tr_py_to_address, &address))
+        return NULL;
+    tr_scope scope;
+    tr_place place = {0};
+    tailrace_status status = tr_enter(NULL, &scope);
+    if (status == TAILRACE_OK)
+        status = tr_leave(&scope, scope.backend->locate(address, &place));
+    if (status != TAILRACE_OK)
+        return tr_py_raise(status);
+    return Py_BuildValue("si", tailrace_memory_kind_name(kinds[place.space]), place.device);
+}
+
+static void destroy_stream(PyObject *capsule)
+{
+    tailrace_stream_destroy(PyCapsule_GetPointer(capsule, STREAM));
+}
+
+TR_PY_FUNCTION(stream_create)
+{
+    const tailrace_stream_options apart = {.struct_size = sizeof apart, .non_blocking = true};
+    int device;
+    tr_py_job job;
+    tailrace_stream *stream;
+    if (!PyArg_ParseTuple(args, "i", &device) ||
+        !TR_PY_RUN(&job, device, tailrace_stream_create(&apart, &stream)))
+        return NULL;
+    PyObject *owner = PyCapsule_New(stream, STREAM, destroy_stream);
+    if (!owner) {
+        tailrace_stream_destroy(stream);
+        return NULL;
+    }
+    return Py_BuildValue("NN", owner, PyLong_FromVoidPtr(tailrace_stream_handle(stream)));
+}
+
+tailrace_status tr_py_refuse_capture(void *stream)
+{
+    tr_scope scope;
+    bool capturing = false;
+    TR_TRY(tr_stream_enter(stream, &scope, &stream));
+    TR_TRY(tr_leave(&scope, scope.backend->stream_is_capturing(stream, &capturing)));
+    if (capturing)
+        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "a stream is being captured into a graph");
+    return TAILRACE_OK;
+}
+
+static tailrace_status mark(void *handle, tailrace_event **event)
+{
+    TR_TRY(tr_py_refuse_capture(handle));
+    const tailrace_event_options untimed = {.struct_size = sizeof untimed, .untimed = true};
+    TR_TRY(tailrace_event_create(&untimed, event));
+    tailrace_stream *stream;
+    TR_TRY(tailrace_stream_wrap(handle, &stream));
+    const tailrace_status status = tailrace_event_record(*event, stream);
+    tailrace_stream_destroy(stream);
+    return status;
+}
+
+tailrace_status tr_py_follow(void *later, int earlier_device, void *earlier)
+{
+    tr_scope scope;
+    tailrace_event *event = NULL;
+    tailrace_stream *stream = NULL;
+    TR_TRY(tr_py_refuse_capture(later));
+    TR_TRY(tr_enter_device(earlier_device, &scope));
+    tailrace_status status = tr_leave(&scope, mark(earlier, &event));
+    if (status == TAILRACE_OK)
+        status = tailrace_stream_wrap(later, &stream);
+    if (status == TAILRACE_OK)
+        status = tailrace_stream_wait_event(stream, event);
+    tailrace_stream_destroy(stream);
+    tailrace_event_destroy(event);
+    return status;
+}
+
+TR_PY_FUNCTION(stream_follow)
+{
+    int device;
+    int earlier_device;
+    void *later;
+    void *earlier;
+    tr_py_job job;
+    if (!PyArg_ParseTuple(args, "iO&iO&", &device, tr_py_to_address, &later, &earlier_device,
+                          tr_py_to_address, &earlier) ||
+        !TR_PY_RUN(&job, device, tr_py_follow(later, earlier_device, earlier)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+PyMethodDef tr_py_device_methods[] = {
+    TR_PY_METHOD(has_gpu),       TR_PY_METHOD(locate),        TR_PY_METHOD(stream_create),
+    TR_PY_METHOD(stream_device), TR_PY_METHOD(stream_follow), {0},
+};

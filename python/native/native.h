@@ -1,0 +1,90 @@
+/* tailrace._native: the library's calls with Python's types, for the package's own use.
+ * _native.pyi says what each takes. Addresses and streams are integers, and objects capsules. */
+#ifndef TR_PYTHON_NATIVE_H
+#define TR_PYTHON_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdbool.h>
+
+#include <tailrace/tailrace.h>
+
+#include "backend/backend.h"
+
+/* Each file adds its functions. */
+extern PyMethodDef tr_py_buffer_methods[];
+extern PyMethodDef tr_py_copy_methods[];
+extern PyMethodDef tr_py_device_methods[];
+extern PyMethodDef tr_py_dlpack_methods[];
+extern PyMethodDef tr_py_job_methods[];
+extern PyMethodDef tr_py_pipeline_methods[];
+extern PyMethodDef tr_py_tensors_methods[];
+
+#define TR_PY_FUNCTION(name)                                                                       \
+    static PyObject *name(PyObject *Py_UNUSED(module), PyObject *args __attribute__((unused)))
+#define TR_PY_METHOD(name)                                                                         \
+    {                                                                                              \
+#name, name, METH_VARARGS, NULL                                                            \
+    }
+
+/* Raises the exception for the thread's latest failure, unless a callback has raised one. Returns
+ * NULL. */
+PyObject *tr_py_raise(tailrace_status status);
+
+/* Converters for "O&". */
+int tr_py_to_address(PyObject *number, void *address);
+int tr_py_to_size(PyObject *number, void *size);
+
+/* A shape or strides. */
+typedef struct tr_py_extents {
+    size_t count;
+    union {
+        size_t sizes[TAILRACE_MAX_DIMENSIONS];
+        ptrdiff_t strides[TAILRACE_MAX_DIMENSIONS];
+    };
+} tr_py_extents;
+
+int tr_py_to_extents(PyObject *tuple, void *extents);
+PyObject *tr_py_from_extents(const tr_py_extents *extents);
+
+/* Zeroed, for PyMem_Free. Raises MemoryError. */
+void *tr_py_new(Py_ssize_t count, size_t bytes_each);
+
+/* A stretch of calls to the library, without the GIL. */
+typedef struct tr_py_job {
+    PyThreadState *thread;
+    tr_scope scope;
+    bool has_scope;
+    uint64_t checked_ns; /* when signals were last looked for */
+} tr_py_job;
+
+#define TR_PY_ANY_DEVICE (-1)
+
+/* Releases the GIL, and makes the device current. False, with an exception, if it cannot. */
+bool tr_py_begin(tr_py_job *job, int device);
+
+/* Undoes both. False, with an exception, unless `status` is TAILRACE_OK. */
+bool tr_py_end(tr_py_job *job, tailrace_status status);
+
+/* Whether `call`, run as a job on `device`, has succeeded. */
+#define TR_PY_RUN(job, device, call) (tr_py_begin(job, device) && tr_py_end(job, call))
+
+/* A tailrace_progress whose `user` is the job. Ctrl-C and the interpreter's exit stop it. */
+bool tr_py_progress(size_t done, size_t count, void *job);
+
+/* Whether the interpreter waits for this thread's job, to exit. A callback must then keep out. */
+bool tr_py_must_stop(void);
+
+static inline tailrace_batch_options tr_py_batch_options(tr_py_job *job, void *stream)
+{
+    return (tailrace_batch_options){sizeof(tailrace_batch_options), stream, tr_py_progress, job};
+}
+
+/* Waiting for a stream that is being captured, or tying it to another, would ruin the capture. */
+tailrace_status tr_py_refuse_capture(void *stream);
+
+/* Makes `later`, of the current device, wait for the work that `earlier` has so far. */
+tailrace_status tr_py_follow(void *later, int earlier_device, void *earlier);
+
+#endif

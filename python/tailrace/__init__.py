@@ -1,0 +1,41 @@
+"""Moves arrays between ordinary memory, files and an NVIDIA GPU at the speed of the link.
+
+Arrays are whatever speaks the buffer protocol, DLPack or `__cuda_array_interface__`. A call returns
+when its result is complete, and releases the GIL meanwhile. Importing starts no thread and no CUDA.
+Without a GPU the CPU is the device.
+"""
+
+import atexit as _atexit
+
+from tailrace import _native
+from tailrace._array import Array
+from tailrace._copy import copy, copy_async, to_device, to_device_async, to_host, to_host_async
+from tailrace._files import load, save
+from tailrace._map import map
+from tailrace._memory import MemoryStats, empty, memory_stats, trim
+from tailrace._prefetch import prefetch
+from tailrace._streams import has_gpu
+from tailrace._transfer import Transfer
+
+__all__ = [
+    "Array",
+    "MemoryStats",
+    "Transfer",
+    "copy",
+    "copy_async",
+    "empty",
+    "has_gpu",
+    "load",
+    "map",
+    "memory_stats",
+    "prefetch",
+    "save",
+    "to_device",
+    "to_device_async",
+    "to_host",
+    "to_host_async",
+    "trim",
+]
+__version__: str = _native.version
+
+_atexit.register(_native.stop_other_threads)

@@ -1,0 +1,266 @@
+"""Memory that Tailrace has allocated, and how other libraries take it without a copy."""
+
+import dataclasses
+import math
+import operator
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tailrace import _native
+from tailrace._dtypes import DType
+from tailrace._streams import DEFAULT, Lane, current_streams, handle_of, has_gpu
+from tailrace._view import Shape, View, dense_strides
+
+DL_CPU, DL_CUDA, DL_PINNED, DL_MANAGED = 1, 2, 3, 13
+
+HOST_KINDS = ("auto", "pageable", "pinned", "write-combined")
+GPU_KINDS = ("device", "pitched", "mapped", "managed")
+
+_MAX_DIMENSIONS = 64
+_MAX_BYTES = 1 << 56  # of a buffer
+
+
+def check_kind(kind: str) -> str:
+    if kind not in HOST_KINDS + GPU_KINDS:
+        raise ValueError(f"a kind is one of {', '.join(HOST_KINDS + GPU_KINDS)}; not {kind!r}")
+    return kind
+
+
+@dataclasses.dataclass(slots=True)
+class _Memory:
+    owner: object
+    kind: str
+    device: int
+    host: int  # the address for the CPU; 0 if there is none
+    gpu: int  # and the one that other libraries get for kernels
+    streams: dict[int, object]  # but for the default one, those that it was handed out on
+    shared: bool = False  # whether it was handed out for kernels
+
+    def lanes(self) -> list[Lane]:
+        """Those that may have work on it. A taker may have changed its stream since."""
+        if self.shared:
+            self.streams.update(current_streams(self.device))
+        return [Lane(self.device, stream) for stream in (*self.streams, DEFAULT)]
+
+    def share_on(self, stream: int | None) -> None:
+        """Tailrace's own work on it is complete, but not so an earlier taker's."""
+        if self.shared and stream is not None:
+            for lane in self.lanes():
+                Lane(self.device, stream).follow(lane)
+        self.streams.update(current_streams(self.device))
+        self.shared = True
+
+
+class Array:
+    """An array in memory that kernels can use. It has no arithmetic of its own.
+
+    Pass it to `torch.from_dlpack`, `cupy.asarray` or `jax.dlpack.from_dlpack`, which keep it alive.
+    `numpy.asarray` takes it too, if the CPU can reach it. Slices and transposes are views.
+    """
+
+    __slots__ = ("__weakref__", "_dtype", "_memory", "_offset", "_shape", "_strides")
+    __module__ = "tailrace"
+
+    def __init__(
+        self, memory: _Memory, offset: int, shape: Shape, strides: Shape, dtype: DType
+    ) -> None:
+        """Arrays come from `empty`, `to_device` and `load`."""
+        self._memory = memory
+        self._offset = offset
+        self._shape = shape
+        self._strides = strides
+        self._dtype = dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes."""
+        return self._strides
+
+    @property
+    def dtype(self) -> np.dtype[Any] | str:
+        """NumPy's; or its name, such as "bfloat16" without ml_dtypes, where NumPy has none."""
+        return self._dtype.numpy_or_name()
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self._dtype.itemsize
+
+    @property
+    def kind(self) -> str:
+        return self._memory.kind
+
+    @property
+    def device(self) -> int:
+        return self._memory.device
+
+    @property
+    def T(self) -> "Array":
+        return self.transpose()
+
+    def transpose(self, *axes: Any) -> "Array":
+        return self._like(view_of_array(self).as_raw_numpy().transpose(*axes))
+
+    def __getitem__(self, index: Any) -> "Array":
+        parts = [
+            part if part is None or part is ... or isinstance(part, slice) else _as_index(part)
+            for part in (index if isinstance(index, tuple) else (index,))
+        ]
+        if ... not in parts:
+            parts.append(...)  # so that NumPy gives a view, and reads no element
+        return self._like(view_of_array(self).as_raw_numpy()[tuple(parts)])
+
+    def _like(self, raw: npt.NDArray[np.void]) -> "Array":
+        start = self._memory.host or self._memory.gpu
+        offset = raw.ctypes.data - start if raw.size else self._offset
+        return Array(self._memory, offset, raw.shape, raw.strides, self._dtype)
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError("len() of an array with no dimensions")
+        return self._shape[0]
+
+    def __iter__(self) -> Iterator["Array"]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __bool__(self) -> bool:
+        raise TypeError("an Array has no truth: look at its values with tailrace.to_host")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By value, for `pickle` and `copy`."""
+        raw = view_of_array(self._copied("pageable")).as_raw_numpy()
+        return _restore, (raw, self._dtype, self.kind, self.device)
+
+    def _copied(self, kind: str) -> "Array":
+        return _new_from(view_of_array(self), kind, self.device)
+
+    def __repr__(self) -> str:
+        return (
+            f"tailrace.Array(shape={self._shape}, dtype={self._dtype}, kind={self.kind!r}, "
+            f"device={self.device})"
+        )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
+        if not self._memory.host:
+            raise TypeError(f"the CPU cannot reach {self.kind} memory: use tailrace.to_host")
+        if self._memory.shared:
+            Lane.behind([view_of_array(self)], None).copy([])
+        shared = view_of_array(self).as_raw_numpy().view(self._dtype.numpy())
+        return shared.copy() if copy else shared
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        dtype = self.dtype
+        if not self._memory.gpu or isinstance(dtype, str) or dtype.isbuiltin == 2:
+            raise AttributeError(f"the CUDA array interface cannot describe {self!r}")
+        stream = 1 if self._memory.shared else None
+        self._memory.share_on(DEFAULT)
+        return {
+            "version": 3,
+            "data": (self._memory.gpu + self._offset if self.size else 0, False),
+            "shape": self._shape,
+            "strides": None if view_of_array(self).is_dense() else self._strides,
+            "typestr": dtype.str,
+            "descr": dtype.descr,
+            "stream": stream,
+        }
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (DL_CUDA, self.device) if self._memory.gpu else (DL_CPU, 0)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        code = self._dtype.dlpack()
+        device = self.__dlpack_device__()
+        moves = dl_device is not None and tuple(dl_device) != device
+        if moves and (copy is False or dl_device != (DL_CPU, 0)):
+            raise BufferError(f"the array is on DLPack's device {device}, not on {dl_device}")
+        if moves or copy:
+            kind = "device" if device[0] == DL_CUDA and not moves else "pageable"
+            return self._copied(kind).__dlpack__(stream=stream, max_version=max_version)
+
+        if self._memory.gpu:
+            self._memory.share_on(None if stream == -1 else handle_of(stream) or DEFAULT)
+        elif stream not in (None, -1):
+            raise ValueError("an array on the CPU takes no stream")
+        return _native.dlpack_give(
+            self,
+            (self._memory.gpu or self._memory.host) + self._offset,
+            device,
+            code,
+            self._shape,
+            tuple(stride // self._dtype.itemsize for stride in self._strides),
+            max_version is not None and max_version[0] >= 1,
+        )
+
+
+def _new_from(source: View, kind: str, device: int) -> Array:
+    made = allocate(source.shape, source.dtype, kind, device)
+    Lane.behind([source], None, device).copy([(view_of_array(made), source)])
+    return made
+
+
+def _restore(raw: npt.NDArray[np.void], dtype: DType, kind: str, device: int) -> Array:
+    return _new_from(View(raw, raw.ctypes.data, raw.shape, raw.strides, dtype), kind, device)
+
+
+def _as_index(part: Any) -> int:
+    if isinstance(part, bool) or not isinstance(part, int | np.integer):
+        raise IndexError(f"only integers, slices, ... and None index an Array, not {part!r}")
+    return operator.index(part)
+
+
+def view_of_array(array: Array, fresh: bool = False) -> View:
+    """No stream has work on a `fresh` one."""
+    memory = array._memory
+    address = (memory.host or memory.gpu) + array._offset
+    view = View(array, address, array._shape, array._strides, array._dtype)
+    if memory.gpu:
+        view.device = memory.device
+        view.streams = () if fresh else tuple(lane.stream for lane in memory.lanes())
+    return view
+
+
+def allocate(
+    shape: Shape, dtype: DType, kind: str, device: int, fortran: bool = False, pooled: bool = True
+) -> Array:
+    """Memory that is not `pooled` goes back to the system as soon as it is dropped."""
+    if fortran:
+        return allocate(shape[::-1], dtype, kind, device, pooled=pooled).T
+    if math.prod(max(extent, 1) for extent in shape) * dtype.itemsize > sys.maxsize:
+        raise ValueError(f"an array of {dtype} with the shape {shape} is too big")
+    if len(shape) > _MAX_DIMENSIONS:
+        raise ValueError(f"{len(shape)} dimensions are past the limit of {_MAX_DIMENSIONS}")
+    if math.prod(shape) * dtype.itemsize > _MAX_BYTES:
+        raise MemoryError(f"cannot allocate an array of {dtype} with the shape {shape}")
+    row_bytes = math.prod(shape[-1:]) * dtype.itemsize if all(shape) else 0
+    streams: dict[int, object] = {}
+    owner, chosen, host, gpu, pitch = _native.allocate(
+        device, kind, row_bytes, math.prod(shape[:-1]), streams, pooled
+    )
+    if not has_gpu():
+        host, gpu = host or gpu, 0
+    memory = _Memory(owner, chosen, device, host, gpu if kind in GPU_KINDS else 0, streams)
+    strides = (*dense_strides(shape[:-1], pitch), dtype.itemsize) if shape else ()
+    return Array(memory, 0, shape, strides, dtype)

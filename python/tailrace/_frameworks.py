@@ -1,0 +1,121 @@
+"""Making results that are a framework's own. None is imported until it is asked for."""
+
+import contextlib
+import dataclasses
+import functools
+import importlib
+import sys
+from typing import Any
+
+import numpy as np
+
+from tailrace._array import HOST_KINDS, allocate, check_kind, view_of_array
+from tailrace._dtypes import DType
+from tailrace._protocols import is_torch_tensor, view_of
+from tailrace._streams import DEFAULT, Lane, has_gpu
+from tailrace._view import Shape, View, dense_strides
+
+FRAMEWORKS = ("numpy", "torch", "cupy", "jax")
+
+
+def check_framework(framework: str | None) -> None:
+    if framework is not None and framework not in FRAMEWORKS:
+        raise ValueError(f"a framework is one of {', '.join(FRAMEWORKS)}; not {framework!r}")
+
+
+def framework_of(array: object) -> str | None:
+    if is_torch_tensor(array):
+        return "torch"
+    for name, type_name in (("cupy", "ndarray"), ("jax", "Array")):
+        if isinstance(array, getattr(sys.modules.get(name), type_name, ())):
+            return name
+    return None
+
+
+def current_lane(framework: str | None, device: int) -> Lane:
+    """Where the framework's next kernel will run."""
+    stream = DEFAULT
+    if framework == "torch" and has_gpu():
+        stream = importlib.import_module("torch").cuda.current_stream(device).cuda_stream
+    elif framework == "cupy":
+        stream = importlib.import_module("cupy").cuda.get_current_stream(device).ptr
+    return Lane(device, stream)
+
+
+@functools.cache
+def _torch_stream_ahead(device: int) -> Any:
+    """One for good, since PyTorch keeps freed memory apart for each stream."""
+    return importlib.import_module("torch").cuda.Stream(device)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Maker:
+    """Makes new arrays in two steps: `empty`, and `finish` once that has been filled."""
+
+    framework: str | None
+    kind: str
+    device: int
+    pooled: bool = True
+    ahead: bool = False  # they are filled on another thread, without waiting for earlier kernels
+
+    def __post_init__(self) -> None:
+        check_framework(self.framework)
+        on_host = check_kind(self.kind) in HOST_KINDS
+        if self.framework == "cupy" and on_host:
+            raise ValueError(f"CuPy has no arrays in {self.kind} memory")
+        if self.framework == "cupy" and not has_gpu():
+            raise RuntimeError("CuPy needs a GPU, and Tailrace has none")
+        if self.framework == "numpy" and self.kind in ("device", "pitched") and has_gpu():
+            raise ValueError(f'NumPy has no arrays in {self.kind} memory: try kind="pageable"')
+
+    @property
+    def _gives_numpy(self) -> bool:
+        return self.framework == "numpy" or (self.framework is None and self.kind in HOST_KINDS)
+
+    @property
+    def _torch_allocates(self) -> bool:
+        return self.framework == "torch" and self.kind in ("device", "pageable")
+
+    def empty(self, shape: Shape, dtype: DType, fortran: bool = False) -> View:
+        if self._gives_numpy:
+            layout = dtype.numpy()
+            if self.kind == "pageable" or not has_gpu():
+                return view_of(np.empty(shape, layout, "F" if fortran else "C"), None, "a result")
+        elif self.framework is not None and dtype.layout is not None:
+            raise TypeError(f"{self.framework} has no dtype {dtype}")
+        elif self._torch_allocates:
+            return self._empty_tensor(shape, dtype, fortran)
+        array = allocate(shape, dtype, self.kind, self.device, fortran, self.pooled)
+        return view_of_array(array, fresh=True)
+
+    def _empty_tensor(self, shape: Shape, dtype: DType, fortran: bool) -> View:
+        torch = importlib.import_module("torch")
+        if not hasattr(torch, dtype.name):
+            raise TypeError(f"PyTorch {torch.__version__} has no dtype {dtype}")
+        on_gpu = self.kind == "device" and has_gpu()
+        with contextlib.ExitStack() as scope:
+            if on_gpu and self.ahead:
+                scope.enter_context(torch.cuda.stream(_torch_stream_ahead(self.device)))
+            tensor = torch.empty_strided(
+                shape,
+                dense_strides(shape, 1, fortran),
+                dtype=getattr(torch, dtype.name),
+                device=self.device if on_gpu else "cpu",
+            )
+            return view_of(tensor, None, "a result")
+
+    def finish(self, view: View) -> Any:
+        """On the thread that will use it."""
+        array = view.owner
+        if self._gives_numpy:
+            return np.asarray(array)
+        if self._torch_allocates and self.ahead and array.is_cuda:
+            array.record_stream(sys.modules["torch"].cuda.current_stream(self.device))
+        if self.framework is None or self._torch_allocates:
+            return array
+        if self.framework == "cupy":
+            cupy = importlib.import_module("cupy")
+            with cupy.cuda.Device(self.device):
+                return cupy.from_dlpack(array)
+        module = "jax.dlpack" if self.framework == "jax" else "torch"
+        return importlib.import_module(module).from_dlpack(array)

@@ -1,0 +1,307 @@
+"""A function over arrays that are larger than the GPU, on the library's pipeline.
+
+Each chunk is copied, within the device, into an array that is the function's own, and its result
+into the pipeline's. That costs little beside the link, and lets the function keep or change what it
+gets. The function's kernels stay on the caller's stream, tied to each chunk's by events, so they
+run in the order in which they were written.
+"""
+
+import contextlib
+import dataclasses
+import io
+import itertools
+import math
+import operator
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tailrace import _native
+from tailrace._array import Array
+from tailrace._files import Path, open_tensors
+from tailrace._frameworks import Maker, check_framework, current_lane, framework_of
+from tailrace._protocols import view_of
+from tailrace._streams import Lane, choose_device, has_gpu
+from tailrace._view import View, dense_strides
+
+# The chunk whose result tells what the output is to be.
+_FIRST_CHUNK_BYTES = 1 << 20
+
+# Of the widest array. Sizes are fixed, not tuned as the run goes: `fn` may compile for each shape.
+_CHUNK_BYTES = 16 << 20
+
+# The pipeline's four, and room for the function's own arrays.
+_CHUNKS_ON_DEVICE = 8
+
+
+@dataclasses.dataclass(slots=True)
+class _End:
+    """A source or an output."""
+
+    name: str
+    view: View  # of a file that is being written: its shape and its dtype alone
+    file: object = None
+    offset: int = 0  # of the first row in the file
+
+    @property
+    def swapped(self) -> bool:
+        """Whether its elements are turned round, as `load` does it for a big-endian file."""
+        layout = self.view.dtype.layout
+        return bool(self.file and layout is not None and not layout.isnative and not layout.names)
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.view.shape[1:]) * self.view.dtype.itemsize
+
+    @property
+    def piped(self) -> bool:
+        """Whether the pipeline moves it. Otherwise each chunk is copied as its turn comes."""
+        return self.view.nbytes > 0 and self.view.is_dense()
+
+    def from_row(self, row: int) -> tuple[int, int, object]:
+        start = self.offset if self.file else self.view.address
+        return self.row_bytes, start + row * self.row_bytes, self.file
+
+
+def _is_path(thing: object) -> bool:
+    return isinstance(thing, str | os.PathLike)
+
+
+def _named(things: Any, name: str) -> list[tuple[Any, str]]:
+    if isinstance(things, tuple | list):
+        return [(thing, f"{name}[{i}]") for i, thing in enumerate(things)]
+    return [] if things is None else [(things, name)]
+
+
+def _open(path: Path, create: bool, files: contextlib.ExitStack) -> object:
+    file = _native.file_open(os.fsencode(path), create)
+    files.callback(_native.file_close, file)
+    return file
+
+
+def _source(thing: Any, name: str, files: contextlib.ExitStack) -> _End:
+    if not _is_path(thing):
+        return _End(name, view_of(thing, None, name))
+    tensors, npy, _ = open_tensors(thing)  # which checks it
+    _native.tensors_close(tensors)
+    if not npy:
+        raise ValueError(f"{thing} is not a .npy file")
+    mapped = np.load(thing, mmap_mode="r")
+    return _End(name, view_of(mapped, None, name), _open(thing, False, files), mapped.offset)
+
+
+def _new_file(path: Path, name: str, rows: int, first: View, files: contextlib.ExitStack) -> _End:
+    """A .npy file that has its header and its `first` rows."""
+    layout = first.dtype.numpy_or_name()
+    if isinstance(layout, str) or layout.isbuiltin == 2:
+        raise TypeError(f"a .npy file cannot hold {first.dtype}")
+    shape = (rows, *first.shape[1:])
+    head = io.BytesIO()
+    np.lib.format.write_array_header_1_0(
+        head,
+        {"descr": np.lib.format.dtype_to_descr(layout), "fortran_order": False, "shape": shape},
+    )
+    view = View(None, 0, shape, dense_strides(shape, layout.itemsize), first.dtype)
+    end = _End(name, view, _open(path, True, files), head.tell())
+    head.write(first.as_raw_numpy().tobytes())
+    _native.file_begin(end.file, head.getvalue(), end.offset + view.nbytes)
+    return end
+
+
+def _choose_framework(sources: Sequence[Any]) -> str | None:
+    if theirs := next(filter(None, (framework_of(source) for source in sources)), None):
+        return theirs
+    if not has_gpu():
+        return "numpy"
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
+        return "torch"
+    return "cupy" if "cupy" in sys.modules else None
+
+
+def _check_arrays(sources: list[_End], outputs: list[_End]) -> int:
+    """Gives their length."""
+    if not sources:
+        raise ValueError("map needs a source")
+    for end in sources + outputs:
+        if not end.view.shape:
+            raise ValueError(f"{end.name} has no axis to cut")
+        if end.view.shape[0] != sources[0].view.shape[0]:
+            raise ValueError(
+                f"{end.name} has {end.view.shape[0]} rows, "
+                f"but {sources[0].name} has {sources[0].view.shape[0]}"
+            )
+    for output in outputs:
+        output.view.require_writable(output.name)
+    others = (end for end in sources if not end.file)
+    for output, other in (*itertools.product(outputs, others), *itertools.combinations(outputs, 2)):
+        in_place = output.view.layout == other.view.layout and any(other is s for s in sources)
+        if not in_place and np.shares_memory(output.view.as_raw_numpy(), other.view.as_raw_numpy()):
+            raise ValueError(f"{output.name} overlaps {other.name}")
+    return sources[0].view.shape[0]
+
+
+@dataclasses.dataclass(slots=True)
+class _Run:
+    fn: Callable[..., Any]
+    maker: Maker
+    lane: Lane  # the function's
+    sources: list[_End]
+    outputs: list[_End] = dataclasses.field(default_factory=list)
+
+    def call(self, chunks: list[View]) -> Any:
+        arguments, pairs = [], []
+        for chunk, end in zip(chunks, self.sources, strict=True):
+            own = self.maker.empty(
+                chunk.shape, chunk.dtype.native() if end.swapped else chunk.dtype
+            )
+            arguments.append(own)
+            pairs.append((own.as_bytes(), chunk.as_bytes(-1)) if end.swapped else (own, chunk))
+        self.lane.copy(pairs, wait=self.maker.framework == "jax" or not has_gpu())
+        return self.fn(*(self.maker.finish(own) for own in arguments))
+
+    def store(self, returned: Any, chunks: list[View]) -> None:
+        results = _named(returned, "fn's result")
+        if len(results) != len(chunks):
+            raise ValueError(
+                f"fn returned {len(results)} arrays, but there are {len(chunks)} to fill"
+            )
+        views = [view_of(result, self.lane.stream, name) for result, name in results]
+        for view, (_, name), chunk, end in zip(views, results, chunks, self.outputs, strict=True):
+            view.require_like(chunk.shape, chunk.dtype, name, f"its part of {end.name}")
+        self.lane.follow_work_on(views)
+        freed_in_turn = all(
+            (isinstance(result, Array) or framework_of(result) in ("torch", "cupy"))
+            and view.device == self.lane.device
+            and self.lane.stream in view.streams
+            for view, (result, _) in zip(views, results, strict=True)
+        )
+        self.lane.copy(zip(chunks, views, strict=True), wait=not freed_in_turn)
+
+    def step(self, first: int, count: int, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+        """The addresses are those of the piped arrays' chunks."""
+
+        def chunks(ends: list[_End], addresses: Sequence[int]) -> list[View]:
+            given = iter(addresses)
+            views = [end.view.rows(first, count) for end in ends]
+            return [
+                dataclasses.replace(view, address=next(given)) if end.piped else view
+                for end, view in zip(ends, views, strict=True)
+            ]
+
+        self.store(self.call(chunks(self.sources, inputs)), chunks(self.outputs, outputs))
+
+    def from_row(self, start: int, chunk_rows: int, device_memory: int) -> None:
+        rows = self.sources[0].view.shape[0]
+        inputs = [end.from_row(start) for end in self.sources if end.piped]
+        outputs = [end.from_row(start) for end in self.outputs if end.piped]
+
+        def launch(first: int, count: int, stream: int, *addresses: Sequence[int]) -> None:
+            chunk = Lane(self.lane.device, stream)
+            self.lane.follow(chunk)
+            try:
+                self.step(start + first, count, *addresses)
+            finally:
+                chunk.follow(self.lane)
+
+        if inputs or outputs:
+            device, stream, _ = self.lane
+            _native.pipeline_run(
+                device, stream, launch, rows - start, inputs, outputs, chunk_rows, device_memory
+            )
+            return
+        for first in range(start, rows, chunk_rows):
+            self.step(first, min(chunk_rows, rows - first), (), ())
+
+    def rows_within(self, size: int, device_memory: int) -> int:
+        """For a chunk of up to `size` bytes in each array."""
+        used, _, budget = _native.pool_describe(self.lane.device, False)
+        room = (device_memory or budget - used) // _CHUNKS_ON_DEVICE
+        widths = [max(end.row_bytes, 1) for end in self.sources + self.outputs]
+        return max(min(size // max(widths), room // sum(widths)), 1)
+
+    def first_chunk(self, count: int, wanted: Any, files: contextlib.ExitStack) -> Any:
+        """Makes the outputs that do not exist yet, like the function's result, and gives them."""
+        returned = self.call([end.view.rows(0, count) for end in self.sources])
+        results = _named(returned, "fn's result")
+        several = isinstance(returned, tuple | list)
+        given = _named(wanted, "out") or [(None, "the output")] * len(results)
+        if len(results) != len(given):
+            raise ValueError(f"fn returned {len(results)} arrays, but out has {len(given)}")
+
+        rows = self.sources[0].view.shape[0]
+        like_source = framework_of(self.sources[0].view.owner) == "torch"
+        maker = Maker("torch" if like_source else "numpy", "pageable", self.lane.device)
+        for (result, name), (out, out_name) in zip(results, given, strict=True):
+            view = view_of(result, self.lane.stream, name)
+            if view.shape[:1] != (count,):
+                raise ValueError(f"{name} has the shape {view.shape}, but fn got {count} rows")
+            if out is None:
+                out = maker.finish(maker.empty((rows, *view.shape[1:]), view.dtype))
+            first = maker.empty(view.shape, view.dtype) if _is_path(out) else None
+            if first is None:
+                self.outputs.append(_End(out_name, view_of(out, None, out_name)))
+                first = self.outputs[-1].view.rows(0, count)
+                view.require_like(first.shape, first.dtype, name, f"its part of {out_name}")
+            self.lane.follow_work_on([view])
+            self.lane.copy([(first, view)])
+            if _is_path(out):
+                self.outputs.append(_new_file(out, out_name, rows, first, files))
+        made = tuple(end.view.owner for end in self.outputs)
+        return made if several else next(iter(made), None)
+
+
+def map(
+    fn: Callable[..., Any],
+    src: Any,
+    out: Any = None,
+    *,
+    framework: str | None = None,
+    device: Any = None,
+    chunk_rows: int | None = None,
+    device_memory: int | str | None = None,
+) -> Any:
+    """Runs `fn` on the device over `src`, chunk by chunk along the first axis, and gives `out`.
+
+    `src` and `out` are arrays, paths of .npy files, or tuples of those; `out` may be `src`. `fn` is
+    called once for each chunk, in order, and returns as many rows as it got, or None. Without `out`
+    the result is a new array on the host.
+
+    `fn` gets arrays of `framework`. By default that is the source's if it is PyTorch, CuPy or JAX;
+    else NumPy without a GPU; else whichever of PyTorch and CuPy has been imported. A chunk has
+    `chunk_rows` rows, or else up to 16 MiB. `device_memory`, such as "64M", caps those in transit.
+    """
+    check_framework(framework)
+    if not callable(fn):
+        raise TypeError(f"fn is a {type(fn).__name__}, which cannot be called")
+    budget = _native.parse_size(device_memory) if isinstance(device_memory, str) else device_memory
+    for name, value in (("chunk_rows", chunk_rows), ("device_memory", budget)):
+        if value is not None and not 0 < operator.index(value) <= sys.maxsize:
+            raise ValueError(f"{name} must be positive, and fit 63 bits; not {value}")
+    chunk_rows, budget = int(chunk_rows or 0), int(budget or 0)
+
+    with contextlib.ExitStack() as files:
+        sources = [_source(thing, name, files) for thing, name in _named(src, "src")]
+        wanted = _named(out, "out")
+        outputs = [_End(name, view_of(o, None, name)) for o, name in wanted if not _is_path(o)]
+        rows = _check_arrays(sources, outputs)
+        views = [end.view for end in sources + outputs]
+        framework = framework or _choose_framework([thing for thing, _ in _named(src, "src")])
+        maker = Maker(framework, "device", choose_device(device, None, views))
+        run = _Run(fn, maker, current_lane(framework, maker.device), sources)
+        run.lane.follow_work_on(views)
+
+        start, made = 0, None
+        if out is not None and len(outputs) == len(wanted):
+            run.outputs = outputs
+        else:
+            start = min(rows, chunk_rows or run.rows_within(_FIRST_CHUNK_BYTES, budget))
+            made = run.first_chunk(start, out, files)
+        run.from_row(start, chunk_rows or run.rows_within(_CHUNK_BYTES, budget), budget)
+        run.lane.copy([])
+        for end in run.outputs:
+            if end.file:
+                _native.file_commit(end.file)
+    return made if out is None else out

@@ -1,0 +1,62 @@
+"""Memory of every kind, and what the pools keep of it."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any, NamedTuple, SupportsIndex
+
+from tailrace import _dtypes, _native
+from tailrace._frameworks import Maker
+from tailrace._streams import choose_device
+
+
+def empty(
+    shape: SupportsIndex | Iterable[SupportsIndex],
+    dtype: Any = float,
+    kind: str = "auto",
+    *,
+    device: Any = None,
+    framework: str | None = None,
+) -> Any:
+    """A new array whose memory is not cleared.
+
+    The kinds "pageable", "pinned" and "write-combined" give a NumPy array. So does "auto": the kind
+    that suits data which the CPU and this GPU both use. The kinds "device", "pitched", "mapped" and
+    "managed" give an `Array`. `dtype` may be NumPy's, PyTorch's, or a name such as "bfloat16".
+    """
+    try:
+        extents = (operator.index(shape),)  # type: ignore[arg-type]
+    except TypeError:
+        extents = tuple(operator.index(n) for n in shape)  # type: ignore[assignment, union-attr]
+    if min(extents, default=0) < 0:
+        raise ValueError(f"the shape {extents} has a negative extent")
+    element = _dtypes.from_user(dtype)
+    if element.layout is not None and element.layout.shape:
+        return empty(
+            extents + element.layout.shape,
+            element.layout.base,
+            kind,
+            device=device,
+            framework=framework,
+        )
+    maker = Maker(framework, kind, choose_device(device, None))
+    return maker.finish(maker.empty(extents, element))
+
+
+class MemoryStats(NamedTuple):
+    """In bytes."""
+
+    used: int  # by arrays
+    kept: int  # for reuse, until `trim`
+    budget: int
+
+
+def memory_stats(kind: str = "device", *, device: Any = None) -> MemoryStats:
+    """Of Tailrace's pool of "device" or of "pinned" memory."""
+    if kind not in ("device", "pinned"):
+        raise ValueError(f'the pools are "device" and "pinned", not {kind!r}')
+    return MemoryStats(*_native.pool_describe(choose_device(device, None), kind == "pinned"))
+
+
+def trim(*, device: Any = None) -> None:
+    """Gives back the memory that the pools keep for reuse. It may wait for the device."""
+    _native.trim(choose_device(device, None))

@@ -1,0 +1,94 @@
+"""The C library, in python/native/. An `object` is a capsule that owns what it stands for."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+_Ints: TypeAlias = tuple[int, ...]
+
+version: str
+
+def has_gpu() -> bool: ...
+def stop_other_threads() -> None: ...
+def locate(address: int, /) -> tuple[str, int]:
+    """The kind of memory, and its device."""
+
+def stream_device(stream: int, /) -> int: ...
+def stream_create(device: int, /) -> tuple[object, int]: ...
+def stream_follow(device: int, later: int, earlier_device: int, earlier: int, /) -> None: ...
+def allocate(
+    device: int, kind: str, row_bytes: int, rows: int, streams: dict[int, object], pooled: bool, /
+) -> tuple[object, str, int, int, int]:
+    """The owner, the kind, the CPU's address, the GPU's, and the pitch.
+
+    The memory is reused only after the work of the streams that are keys of `streams` by then.
+    """
+
+def trim(device: int, /) -> None: ...
+def pool_describe(device: int, pinned: bool, /) -> tuple[int, int, int]:
+    """The bytes that are used, those that are kept, and the budget."""
+
+def copy(
+    device: int, stream: int, ranges: list[tuple[int, int, int, _Ints, _Ints, _Ints]], wait: bool, /
+) -> None:
+    """A range is the two addresses, an element's size, the shape, and the strides of each."""
+
+def dlpack_take(
+    capsule: object, /
+) -> tuple[object, int, tuple[int, int, int], _Ints, _Ints | None, bool]:
+    """The owner, the address, the type, the shape, strides in elements, and if it is read-only."""
+
+def dlpack_give(
+    owner: object,
+    address: int,
+    device: tuple[int, int],
+    dtype: tuple[int, int, int],
+    shape: _Ints,
+    strides: _Ints,
+    versioned: bool,
+    /,
+) -> object: ...
+def tensors_open(
+    path: bytes, /
+) -> tuple[object, bool, list[tuple[str, str, str | None, _Ints, bool]]]:
+    """The file, if it is .npy, and each tensor's name, type, descr, shape and Fortran order."""
+
+def tensors_read(
+    device: int, stream: int, tensors: object, wanted: list[tuple[int, int]], /
+) -> None:
+    """Each of `wanted` is a tensor's index, and the address that it goes to."""
+
+def tensors_close(tensors: object, /) -> None: ...
+def tensors_save(
+    device: int,
+    stream: int,
+    path: bytes,
+    npy: bool,
+    tensors: list[tuple[str, str, str | None, _Ints, bool, int, int]],
+    metadata: list[tuple[str, str]],
+    /,
+) -> None:
+    """A tensor is as `tensors_open` gives it, then its size and its address."""
+
+def file_open(path: bytes, create: bool, /) -> object: ...
+def file_begin(file: object, head: bytes, size: int, /) -> None:
+    """Claims room for `size` bytes, and writes the first of them."""
+
+def file_commit(file: object, /) -> None: ...
+def file_close(file: object, /) -> None: ...
+def pipeline_run(
+    device: int,
+    stream: int,
+    launch: Callable[[int, int, int, _Ints, _Ints], None],
+    rows: int,
+    inputs: list[tuple[int, int, object]],
+    outputs: list[tuple[int, int, object]],
+    chunk_rows: int,
+    device_memory: int,
+    /,
+) -> None:
+    """An array is a row's size and an address and None, or a row's size and an offset and a file.
+
+    `launch` gets a chunk's first row, its rows, its stream, and the addresses of its arrays.
+    """
+
+def parse_size(text: str, /) -> int: ...

@@ -1,0 +1,141 @@
+"""Taking any library's array, by the rules of the protocol that it speaks."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tailrace import _dtypes, _native
+from tailrace._array import DL_CPU, DL_CUDA, DL_MANAGED, DL_PINNED, Array, view_of_array
+from tailrace._streams import DEFAULT, choose_device, handle_of, has_gpu
+from tailrace._view import View, dense_strides
+
+
+def is_torch_tensor(thing: object) -> bool:
+    return isinstance(thing, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_array(thing: Any) -> bool:
+    if hasattr(thing, "__dlpack__") or hasattr(thing, "__cuda_array_interface__"):
+        return not isinstance(thing, type)
+    try:
+        memoryview(thing).release()
+    except TypeError:
+        return False
+    except ValueError:  # it has the protocol, but cannot describe itself in it
+        pass
+    return True
+
+
+def view_of(array: Any, stream: int | None, name: str) -> View:
+    """`stream` is the one that the job was given, and `name` is for messages."""
+    if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        raise TypeError(f"{name} has a mask, which would be lost: pass its .data or .filled()")
+    if isinstance(array, np.ndarray | np.generic):
+        return _from_numpy(np.asarray(array), not isinstance(array, np.generic))
+    if isinstance(array, Array):
+        return view_of_array(array)
+    if is_torch_tensor(array):
+        return _from_torch(array, name)
+
+    # Before its version 3 the array interface says nothing of streams, and it never names the
+    # types that NumPy lacks. Otherwise it is the one that can describe any strides.
+    interface = getattr(array, "__cuda_array_interface__", None)
+    suffices = interface and interface["version"] >= 3 and interface["typestr"][1] != "V"
+    if hasattr(array, "__dlpack__") and not suffices:
+        try:
+            return _from_dlpack(array, stream, name)
+        except BufferError:
+            if not interface:
+                raise
+    if interface:
+        return _from_cuda_interface(array, interface, name)
+    if not is_array(array):
+        raise TypeError(
+            f"{name} is a {type(array).__name__}, which speaks neither the buffer protocol, "
+            "DLPack nor __cuda_array_interface__"
+        )
+    return _from_numpy(np.asarray(memoryview(array)))
+
+
+def _from_numpy(array: npt.NDArray[Any], writable: bool = True) -> View:
+    dtype = _dtypes.from_numpy(array.dtype)
+    writable = writable and array.flags.writeable
+    return View(array, array.ctypes.data, array.shape, array.strides, dtype, writable)
+
+
+def _require_gpu(name: str) -> None:
+    if not has_gpu():
+        raise ValueError(f"{name} is on a GPU, but Tailrace runs on its host back end")
+
+
+def _from_torch(tensor: Any, name: str) -> View:
+    """Its `__dlpack__` would refuse parameters, and tensors of any but the current device."""
+    torch = sys.modules["torch"]
+    if tensor.layout != torch.strided or tensor.is_nested:
+        raise TypeError(f"{name} is a sparse or nested tensor")
+    if tensor.device.type not in ("cpu", "cuda"):
+        raise TypeError(f"{name} is on the device {tensor.device}")
+    plain = tensor.detach()
+    lazy = plain.is_conj() or plain.is_neg()
+    if lazy:
+        plain = plain.resolve_conj().resolve_neg()
+    dtype = _dtypes.from_torch(plain.dtype)
+    strides = tuple(stride * dtype.itemsize for stride in plain.stride())
+    view = View(plain, plain.data_ptr(), tuple(plain.shape), strides, dtype, not lazy)
+    if not view.address and view.nbytes:
+        raise TypeError(f"{name} is a {type(tensor).__name__} with no memory of its own")
+    if plain.is_cuda:
+        _require_gpu(name)
+        view.device = plain.device.index
+        view.streams = (torch.cuda.current_stream(plain.device).cuda_stream,)
+    return view
+
+
+def _from_dlpack(array: Any, stream: int | None, name: str) -> View:
+    kind, device = array.__dlpack_device__()
+    on_gpu = kind in (DL_CUDA, DL_MANAGED)
+    if not on_gpu and kind not in (DL_CPU, DL_PINNED):
+        raise TypeError(f"{name} is on DLPack's device type {kind}, which is neither CPU nor CUDA")
+    if on_gpu:
+        _require_gpu(name)
+    if stream is None or choose_device(None, stream) != device:
+        stream = DEFAULT
+    consumer = {"stream": stream or 1} if on_gpu else {}
+    try:
+        capsule = array.__dlpack__(**consumer, max_version=(1, 1))
+    except TypeError:
+        capsule = array.__dlpack__(**consumer)
+
+    owner, address, code, shape, steps, read_only = _native.dlpack_take(capsule)
+    dtype = _dtypes.from_dlpack(code)
+    strides = tuple(step * dtype.itemsize for step in steps or dense_strides(shape, 1))
+    view = View(owner, address, shape, strides, dtype, not read_only)
+    if on_gpu:
+        view.device, view.streams = device, (stream,)
+    return view
+
+
+def _from_cuda_interface(array: Any, interface: dict[str, Any], name: str) -> View:
+    _require_gpu(name)
+    if interface.get("mask") is not None:
+        raise TypeError(f"{name} has a mask")
+    layout = np.dtype(interface["typestr"])
+    if layout.kind == "V" and any(field[0] for field in interface.get("descr") or ()):
+        layout = np.lib.format.descr_to_dtype(interface["descr"])
+    dtype = _dtypes.from_numpy(layout)
+    address, read_only = interface["data"]
+    shape = tuple(int(extent) for extent in interface["shape"])
+    strides = tuple(
+        int(s) for s in interface.get("strides") or dense_strides(shape, dtype.itemsize)
+    )
+    if len(strides) != len(shape) or min(shape, default=0) < 0:
+        raise ValueError(f"{name} describes itself with the shape {shape} and strides {strides}")
+
+    kind, device = _native.locate(address)
+    if kind not in ("device", "managed"):
+        device = choose_device(None, None)
+    stream = handle_of(interface.get("stream"))
+    streams = () if stream is None else (stream,)
+    return View(array, address, shape, strides, dtype, not read_only, device, streams)

@@ -1,0 +1,117 @@
+"""Devices, streams, and the order of a job among them."""
+
+import functools
+import operator
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from tailrace import _native
+from tailrace._view import Pair, View
+
+DEFAULT = 0  # CUDA's legacy default stream, which DLPack and the array interface call 1
+PER_THREAD = 2
+
+
+@functools.cache
+def has_gpu() -> bool:
+    """Whether the device is a GPU, and not the CPU. The first call starts CUDA."""
+    return _native.has_gpu()
+
+
+def handle_of(stream: Any) -> int | None:
+    if stream is None:
+        return None
+    if hasattr(stream, "__cuda_stream__"):
+        described = stream.__cuda_stream__
+        handle = (described() if callable(described) else described)[1]
+    else:
+        handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if not isinstance(handle, int) or isinstance(handle, bool):
+        raise TypeError(f"a stream is a CUDA stream or its handle, not {type(stream).__name__}")
+    # No driver's object lies in the first page.
+    if handle < 0 or PER_THREAD < handle < 4096 or handle >> 63:
+        raise ValueError(f"{handle} is no handle of a stream")
+    return handle if handle > 1 and has_gpu() else DEFAULT
+
+
+def device_number(device: Any) -> int | None:
+    """None for the current one."""
+    if device is None:
+        return None
+    if hasattr(device, "__index__") or hasattr(device, "id"):
+        number = operator.index(getattr(device, "id", device))
+    elif named := re.fullmatch(r"cuda(?::(\d+))?", str(device)):
+        if not has_gpu():
+            raise RuntimeError(f"{device} was asked for, but Tailrace has no GPU")
+        if not named[1]:
+            return None
+        number = int(named[1])
+    else:
+        number = -1
+    if not 0 <= number < 1 << 16:
+        raise ValueError(f'a device is a number from 0, or a name such as "cuda:1", not {device!r}')
+    return number
+
+
+def choose_device(device: Any, stream: int | None, views: Iterable[View] = ()) -> int:
+    """The one that is named, else the stream's, else the arrays', else the current one."""
+    chosen = device_number(device)
+    if chosen is None and (stream or DEFAULT) <= PER_THREAD:
+        chosen = next((view.device for view in views if view.device is not None), None)
+    return _native.stream_device(stream or DEFAULT) if chosen is None else chosen
+
+
+def current_streams(device: int) -> dict[int, object]:
+    """PyTorch's and CuPy's, each with the object that keeps it alive; but not the default ones."""
+    found: dict[int, object] = {}
+    if (cuda := sys.modules.get("torch.cuda")) and cuda.is_initialized():
+        stream = cuda.current_stream(device)
+        found[stream.cuda_stream] = stream
+    if cuda := sys.modules.get("cupy.cuda"):
+        stream = cuda.get_current_stream(device)
+        found[stream.ptr] = stream
+    return {handle: stream for handle, stream in found.items() if handle > PER_THREAD}
+
+
+class Lane(NamedTuple):
+    """The stream that a job runs on."""
+
+    device: int
+    stream: int
+    owner: object = None
+
+    @staticmethod
+    def create(device: int) -> "Lane":
+        """One that waits for no other stream unless it is told to."""
+        owner, stream = _native.stream_create(device)
+        return Lane(device, stream, owner)
+
+    @staticmethod
+    def behind(views: Sequence[View], stream: int | None, device: int | None = None) -> "Lane":
+        """The given stream, or else one that the arrays name, behind all work on the arrays."""
+        given = (stream or DEFAULT) > PER_THREAD
+        device = choose_device(None if given else device, stream, views)
+        if stream is None:
+            named = (s for view in views if view.device == device for s in view.streams)
+            stream = next(named, DEFAULT)
+        lane = Lane(device, stream)
+        lane.follow_work_on(views)
+        return lane
+
+    def follow(self, earlier: "Lane") -> None:
+        if earlier[:2] != self[:2]:
+            _native.stream_follow(self.device, self.stream, earlier.device, earlier.stream)
+
+    def follow_work_on(self, views: Iterable[View]) -> None:
+        for lane in {Lane(v.device, s) for v in views if v.device is not None for s in v.streams}:
+            self.follow(lane)
+
+    def copy(self, pairs: Iterable[Pair], wait: bool = True) -> None:
+        """Without `wait`, GPU memory must outlive the copy in the stream's order."""
+        ranges = [
+            (dst.address, src.address, src.dtype.itemsize, src.shape, dst.strides, src.strides)
+            for dst, src in pairs
+        ]
+        _native.copy(self.device, self.stream, ranges, wait)
