@@ -1,6 +1,7 @@
 /* tailrace doctor */
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <tailrace/option.h>
 
@@ -168,6 +169,16 @@ static tr_child_end record_and_examine(reports *out, char *const *command)
     return recording.end;
 }
 
+/* As in `tailrace doctor python train.py`, where the dashes are forgotten. */
+static bool may_be_command(const char *word)
+{
+    struct stat file;
+    if (is_named_as_trace(word) || strcmp(word, "-") == 0)
+        return false;
+    return stat(word, &file) == 0 ? S_ISREG(file.st_mode) && access(word, X_OK) == 0
+                                  : !strchr(word, '/');
+}
+
 /* Takes what follows "--" off the arguments, so that none of it is read as the doctor's. */
 static char **split_command(int *argc, char **argv)
 {
@@ -195,8 +206,9 @@ int tr_doctor_main(int argc, char **argv)
         .doc = "Say why a program's copies are slow or do not overlap, and what each fix would "
                "save. A TRACE is the doctor's own or the PyTorch profiler's, gzipped or not. With "
                "no argument, check this machine.\v"
-               "Example:\n"
-               "  tailrace doctor --html report.html -- python train.py",
+               "Examples:\n"
+               "  tailrace doctor --html report.html -- python train.py\n"
+               "  tailrace doctor trace.json.gz",
     };
     request wanted = {.command = split_command(&argc, argv)};
     const tr_cli_flags flags = tr_cli_parse(&argp, argc, argv, &wanted);
@@ -216,6 +228,8 @@ int tr_doctor_main(int argc, char **argv)
         end = record_and_examine(&out, wanted.command);
     else if (!examine_all(&out, wanted.traces, wanted.trace_count))
         end.status = TR_EXIT_FAILED;
+    if (!wanted.command && out.count == 0 && may_be_command(wanted.traces[0]))
+        tr_cli_error(wanted.traces[0], "if that is a program to record, put -- before it");
     if (out.page)
         tr_page_close(out.page);
     return tr_child_end_alike(end);

@@ -201,6 +201,8 @@ void tr_collector_add(tr_collector *collector, const tr_entry *entry)
         const tr_kind kind = kind_of(entry);
         if (kind != TR_KIND_OTHER)
             add_event(collector, entry, kind);
+        else
+            collector->strangers++;
     }
 }
 
@@ -254,6 +256,10 @@ void tr_collector_finish(tr_collector *collector)
     if (collector->malformed)
         tr_trace_warn(trace, "events without a usable time or device are left out: %zu",
                       collector->malformed);
+    else if (collector->strangers && trace->events.count == 0)
+        tr_trace_warn(trace,
+                      "none of its events is of a kind that the doctor reads: if another tool "
+                      "wrote it, record with `tailrace doctor --` or with torch.profiler");
     if (collector->dropped)
         tr_trace_warn(trace, "CUPTI dropped records: %" PRIu64, collector->dropped);
     if (trace->events.count == 0 || collector->out_of_memory)

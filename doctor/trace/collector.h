@@ -30,6 +30,7 @@ typedef struct tr_collector {
     tr_index lanes, correlations, cuda_events;
     int64_t origin;
     size_t malformed;                   /* events of a known kind that could not be used */
+    size_t strangers;                   /* spans of no kind that the doctor knows */
     uint64_t dropped;                   /* by CUPTI */
     char process[TR_ENTRY_MAX_PROCESS]; /* that made the calls */
     bool has_several_processes;

@@ -54,6 +54,9 @@ typedef struct reader {
     tr_entry entry;
     bool is_trace;
     bool too_long;
+    bool is_unfinished; /* the recorder says so */
+    size_t damaged;     /* places that were passed over */
+    uint64_t dead_end;  /* the offset of damage that no event follows, or 0 */
 } reader;
 
 static void clear_fields(const field *fields, tr_entry *entry)
@@ -122,12 +125,9 @@ static void read_arguments(reader *in)
     }
 }
 
-static void read_event(reader *in)
+static void read_rest_of_event(reader *in)
 {
     char key[TR_SCAN_MAX_KEY];
-    if (!tr_scan_enter(&in->scanner, '{'))
-        return;
-    clear_entry(&in->entry);
     while (tr_scan_member(&in->scanner, key)) {
         if (is_key(key, "args"))
             read_arguments(in);
@@ -140,6 +140,43 @@ static void read_event(reader *in)
     }
 }
 
+static void read_event(reader *in)
+{
+    clear_entry(&in->entry);
+    if (tr_scan_enter(&in->scanner, '{'))
+        read_rest_of_event(in);
+}
+
+/* Moves to just after the next `text`, whatever white space it is spread over. */
+static bool find(tr_scanner *scanner, const char *text)
+{
+    size_t matched = 0;
+    while (text[matched] && !tr_scan_is_at_end(scanner)) {
+        const char next = *scanner->at++;
+        matched = next == text[matched] ? matched + 1 : next == *text;
+    }
+    return !text[matched];
+}
+
+/* PyTorch leaves quotes in names unescaped, and writes the GPU's work last, so that one odd name
+ * would cost all of it. Its events and ours open alike, which tells where to go on. */
+static bool recover(reader *in)
+{
+    tr_scanner *scanner = &in->scanner;
+    if (scanner->state != TR_SCAN_INVALID)
+        return false;
+    const uint64_t offset = tr_scan_offset(scanner);
+    if (!find(scanner, "{\"ph\":")) {
+        in->dead_end = offset;
+        return false;
+    }
+    in->damaged++;
+    scanner->state = TR_SCAN_GOOD;
+    clear_entry(&in->entry);
+    tr_scan_text(scanner, in->entry.phase, sizeof in->entry.phase);
+    return true;
+}
+
 static bool must_stop(const reader *in)
 {
     return in->too_long || in->collector.out_of_memory || in->collector.has_several_processes;
@@ -149,10 +186,13 @@ static void read_events(reader *in)
 {
     if (!tr_scan_enter(&in->scanner, '['))
         return;
-    while (!must_stop(in) && tr_scan_element(&in->scanner)) {
+    while (!must_stop(in)) {
+        const bool is_next = tr_scan_element(&in->scanner);
+        if (!is_next && !(in->is_trace && recover(in)))
+            return;
         in->too_long = in->collector.trace->events.count == TR_TRACE_MAX_EVENTS;
         if (!in->too_long)
-            read_event(in);
+            (is_next ? read_event : read_rest_of_event)(in);
     }
 }
 
@@ -184,6 +224,7 @@ static void read_document(reader *in)
         } else if (is_key(key, "deviceProperties")) {
             read_gpus(in);
         } else {
+            in->is_unfinished |= is_key(key, "unfinished");
             tr_scan_skip(&in->scanner);
         }
     }
@@ -211,12 +252,14 @@ static void warn_of_ending(reader *in)
     const bool goes_on =
         !must_stop(in) && in->scanner.state == TR_SCAN_GOOD && !tr_scan_is_at_end(&in->scanner);
     const char *problem = tr_source_problem(in->scanner.source);
-    const uint64_t offset = tr_scan_offset(&in->scanner);
+    const uint64_t offset = in->dead_end ? in->dead_end : tr_scan_offset(&in->scanner);
+    if (in->damaged)
+        tr_trace_warn(trace, "places that are not valid JSON are passed over: %zu", in->damaged);
     if (in->too_long)
         tr_trace_warn(trace, "only the first %d events are analysed", TR_TRACE_MAX_EVENTS);
     else if (problem)
         tr_trace_warn(trace, "the trace is analysed up to byte %" PRIu64 ": %s", offset, problem);
-    else if (in->scanner.state == TR_SCAN_ENDED)
+    else if (in->scanner.state == TR_SCAN_ENDED || in->is_unfinished)
         tr_trace_warn(trace, "the trace is cut off, and is analysed as far as it goes");
     else if (in->scanner.state == TR_SCAN_INVALID || goes_on)
         tr_trace_warn(trace,

@@ -8,7 +8,7 @@
 #include "doctor/kind.h"
 
 #define TR_TRACE_MAX_EVENTS 50000000
-#define TR_TRACE_MAX_WARNINGS 4
+#define TR_TRACE_MAX_WARNINGS 6
 
 typedef struct tr_event {
     double start, end;

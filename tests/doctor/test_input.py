@@ -134,6 +134,42 @@ def test_a_cut_off_trace_is_analysed_as_far_as_it_goes(spoil, warning):
     assert diagnosis["findings"][0]["rule"] == "allocation"
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        '"name": "Library("test", "IMPL")\n(1): <module>"',
+        '"name": "{"device": "cpu"}(12): run"',
+        '"name": "sizes["]"}"',
+        '"name": "one " quote"',
+        '"name": "C:\\models\\"',
+        '"name": "a\0b"',
+        '"name": "all_reduce", "Process Group Description": ',
+    ],
+)
+def test_what_pytorch_fails_to_escape_costs_only_that_event(damage):
+    text = text_of("profiler.fault").replace('"name": "aten::zero_"', damage, 2)
+    warnings = ["places that are not valid JSON are passed over: 2"]
+    assert diagnose(text) == {**diagnose(path_of("profiler.fault")), "warnings": warnings}
+
+
+def test_damage_that_no_event_follows_is_told_where_it_is():
+    text = text_of(SAMPLE).removesuffix("]}\n")
+    (warning,) = diagnose(text + "?" * 1000)["warnings"]
+    assert f"stops being JSON at byte {len(text)}," in warning
+
+
+def test_the_gpu_work_in_another_tools_trace_is_not_denied_in_silence():
+    span = {"ph": "X", "pid": 1, "tid": 13, "ts": 0, "dur": 5, "name": "fusion"}
+    assert "if another tool wrote it" in diagnose([span])["warnings"][0]
+
+
+@pytest.mark.parametrize("command", [["python3", "train.py"], ["/bin/sh"]])
+def test_a_command_without_its_dashes_gets_a_hint(command):
+    result = run("doctor", *command)
+    assert result.returncode == 1
+    assert result.stderr.endswith(b"a program to record, put -- before it\n")
+
+
 def test_two_traces_in_one_file_get_a_warning():
     assert "stops being JSON" in diagnose(text_of(SAMPLE) * 2)["warnings"][0]
 
