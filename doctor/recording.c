@@ -22,7 +22,11 @@ static bool find_recorder(char path[PATH_MAX])
     if (!tr_beside_find("libtailrace-recorder.so", path))
         return false;
     if (!dlopen(path, RTLD_LAZY | RTLD_LOCAL))
-        return TR_CLI_FAIL(NULL, "cannot load the recorder: %s", dlerror());
+        return TR_CLI_FAIL(
+            NULL,
+            "cannot load the recorder: %s. It needs CUPTI, from the CUDA toolkit or pip's "
+            "nvidia-cuda-cupti: put its folder on LD_LIBRARY_PATH",
+            dlerror());
     return true;
 }
 

@@ -10,6 +10,7 @@
 #include "cli/link.h"
 #include "doctor/recorder/symbols.h"
 #include "doctor/recorder/trace_file.h"
+#include "doctor/recorder/tracks.h"
 
 #define SECOND_NS UINT64_C(1000000000)
 #define DAY_NS (86400 * SECOND_NS)
@@ -45,8 +46,10 @@ static void begin_span(const char *category, const char *name, uint32_t process,
     do {                                                                                           \
         if ((record)->end == 0) /* it had not finished when the program did */                     \
             break;                                                                                 \
-        begin_span(category, name, (record)->deviceId, (record)->streamId, (record)->start,        \
-                   (record)->end, file);                                                           \
+        const uint32_t track = tr_tracks_choose((record)->deviceId, (record)->streamId,            \
+                                                (record)->start, (record)->end, file);             \
+        begin_span(category, name, (record)->deviceId, track, (record)->start, (record)->end,      \
+                   file);                                                                          \
         fprintf(file,                                                                              \
                 ",\"args\":{\"device\":%" PRIu32 ",\"stream\":%" PRIu32                            \
                 ",\"correlation\":%" PRIu32 ",\"%s\":%" PRIu64 "}}",                               \

@@ -91,6 +91,14 @@ static bool is_plumbing(tr_symbol symbol)
     return is_api || strstr(symbol.function, "__device_stub_");
 }
 
+/* NAME has its overload appended, which cannot be told from the rest in general. These are the
+ * ones that copy. */
+static bool is_overload_of_to(const char *name)
+{
+    return starts_with(name, "to_dtype") || starts_with(name, "to_device") ||
+           starts_with(name, "to_other");
+}
+
 /* PyTorch's operators pass through at::_ops::NAME::call. The outermost is the one the user wrote.
  */
 static bool name_operator(const sample *taken, char *text, size_t capacity)
@@ -100,7 +108,9 @@ static bool name_operator(const sample *taken, char *text, size_t capacity)
         const char *function = symbol_at(taken, i).function;
         if (starts_with(function, prefix)) {
             char *name;
-            const unsigned long length = strtoul(function + strlen(prefix), &name, 10);
+            size_t length = strtoul(function + strlen(prefix), &name, 10);
+            if (is_overload_of_to(name))
+                length = strlen("to");
             snprintf(text, capacity, "aten::%.*s", (int)tr_min(length, MAX_FRAME_TEXT), name);
             return true;
         }

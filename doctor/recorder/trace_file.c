@@ -45,6 +45,15 @@ static bool launches_block(void)
     return value && tr_parse_count(value, &number) && number != 0;
 }
 
+/* Perfetto opens only whole JSON, and many processes end by a signal or by _exit. So the file is
+ * given an ending at each flush, past the stream's position, where the next events overwrite it. */
+static bool end_for_now(void)
+{
+    static const char ending[] = "\n],\"unfinished\":true}\n";
+    return fflush(file) == 0 && !ferror(file) &&
+           pwrite(fileno(file), ending, sizeof ending - 1, ftello(file)) == sizeof ending - 1;
+}
+
 bool tr_trace_file_open(const char *folder)
 {
     static char buffer[1 << 16];
@@ -59,7 +68,7 @@ bool tr_trace_file_open(const char *folder)
             getpid(), launches_block() ? "true" : "false");
     tr_json_print_string(program_invocation_short_name, file);
     fputs("}}", file);
-    return fflush(file) == 0;
+    return end_for_now();
 }
 
 FILE *tr_trace_file_begin(void)
@@ -74,7 +83,7 @@ FILE *tr_trace_file_begin(void)
 void tr_trace_file_end(void)
 {
     /* After a full disk the trace stays cut off, rather than go on with a hole in it. */
-    if (fflush(file) != 0 || ferror(file)) {
+    if (!end_for_now()) {
         __fpurge(file);
         fclose(file);
         file = NULL;
@@ -86,7 +95,8 @@ void tr_trace_file_close(void)
 {
     if (!tr_trace_file_begin())
         return;
-    fputs("\n]}\n", file);
+    if (ftruncate(fileno(file), ftello(file)) == 0)
+        fputs("\n]}\n", file);
     fclose(file);
     file = NULL;
     pthread_mutex_unlock(&lock);

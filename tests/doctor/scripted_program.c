@@ -170,9 +170,8 @@ __attribute__((noinline)) static void cudaMemcpy(void)
     emit_call(CALL_MEMCPY, COPY_NS);
 }
 
-__attribute__((noinline)) static void upload_and_scale(void)
+static void emit_kernel(void)
 {
-    cudaMemcpy();
     correlation++;
     emit((record){.kernel = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
                              .name = "_Z5scalePfi",
@@ -183,9 +182,26 @@ __attribute__((noinline)) static void upload_and_scale(void)
                              .gridY = 3,
                              .gridZ = 4,
                              .correlationId = correlation}});
+}
+
+__attribute__((noinline)) static void upload_and_scale(void)
+{
+    cudaMemcpy();
+    emit_kernel();
     emit_call(CALL_LAUNCH, KERNEL_NS);
     correlation++;
     emit_call(CALL_QUERY, 100);
+}
+
+/* As PyTorch's Tensor.cuda() is named, and then three kernels that each start early. */
+void like_pytorch(void) __asm__("_ZN2at4_ops15to_dtype_layout4callEv");
+__attribute__((noinline)) void like_pytorch(void)
+{
+    cudaMemcpy();
+    for (int i = 0; i < 3; i++) {
+        emit_kernel();
+        emit_call(CALL_LAUNCH, KERNEL_NS / 2);
+    }
 }
 
 static void announce(uint32_t call, const void *parameters)
@@ -225,6 +241,10 @@ int main(int argc, char **argv)
 {
     const char *ending = argc > 1 ? argv[1] : "";
     start_cuda();
+    if (strcmp(ending, "pytorch") == 0) {
+        like_pytorch();
+        return 0;
+    }
     for (int i = 0; i < COPIES; i++)
         upload_and_scale();
     order_streams();

@@ -60,6 +60,21 @@ def test_a_program_is_recorded_and_diagnosed():
         "scale(float*, int)",
     }
     assert spans["scale(float*, int)"]["args"]["blocks"] == 24
+    assert text.count('"name":"thread_name","pid":0,"tid":7,"args":{"name":"stream"}') == 1
+
+
+@needs_recorder
+def test_under_pytorch_the_site_is_the_operator_as_its_profiler_names_it():
+    assert record(PROGRAM, "pytorch")[0]["findings"][0]["site"] == "aten::to"
+
+
+@needs_recorder
+def test_a_kernel_that_starts_early_gets_a_track_of_its_own_for_perfetto():
+    events = json.loads(Path(record(PROGRAM, "pytorch")[0]["file"]).read_text())["traceEvents"]
+    names = {one["tid"]: one["args"]["name"] for one in events if one["name"] == "thread_name"}
+    kernels = [one for one in events if one.get("cat") == "kernel"]
+    assert [names[one["tid"]] for one in kernels] == ["stream", "early starts of stream", "stream"]
+    assert {one["args"]["stream"] for one in kernels} == {7}
 
 
 @needs_recorder
@@ -92,13 +107,16 @@ def test_a_crash_leaves_a_trace_and_is_passed_on():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([TAILRACE, "doctor", "--", PROGRAM, "crash"], **pipes) as doctor:
         deadline = time.monotonic() + 60
-        while not any(b'"site"' in path.read_bytes() for path in Path().glob("*/*.json")):
+        flushed = re.compile(rb'"site".*"unfinished"', re.DOTALL)
+        while not any(flushed.search(path.read_bytes()) for path in Path().glob("*/*.json")):
             assert time.monotonic() < deadline
             time.sleep(0.05)
         output, errors = doctor.communicate()
     assert doctor.returncode == -signal.SIGKILL
     assert b"is cut off" in errors
     assert b"[pageable]" in output
+    (trace,) = Path().glob("*/*.json")
+    assert json.loads(trace.read_text())["traceEvents"], "Perfetto opens only whole JSON"
 
 
 @needs_recorder
