@@ -156,9 +156,9 @@ static bool find_faults(tr_diagnosis *diagnosis)
 }
 
 /* The time from the first work to the last. Of a long pause, only what `blamed` covers counts. */
-static double active_seconds(const tr_trace *trace, const tr_cover *blamed)
+static void measure_time(const tr_trace *trace, const tr_cover *blamed, tr_diagnosis *diagnosis)
 {
-    double busy_until = NAN, total = 0;
+    double busy_until = NAN, total = 0, paused = 0;
     for (size_t i = 0; i < trace->events.count; i++) {
         const tr_event *event = &trace->events.items[i];
         if (!tr_kind_is_work(event->kind))
@@ -166,13 +166,16 @@ static double active_seconds(const tr_trace *trace, const tr_cover *blamed)
         if (isnan(busy_until))
             busy_until = event->start;
         if (event->start - busy_until > LONG_PAUSE) {
-            total += tr_cover_within(blamed, busy_until, event->start);
+            const double counted = tr_cover_within(blamed, busy_until, event->start);
+            total += counted;
+            paused += event->start - busy_until - counted;
             busy_until = event->start;
         }
         total += fmax(event->end - busy_until, 0);
         busy_until = fmax(busy_until, event->end);
     }
-    return total * 1e-9;
+    diagnosis->seconds = total * 1e-9;
+    diagnosis->pause_seconds = paused * 1e-9;
 }
 
 /* A pause that a fault causes is part of the time that its gain is a share of. */
@@ -186,7 +189,7 @@ static bool count_blamed_pauses(tr_diagnosis *diagnosis)
         has_memory = !model->steps[i].faults || tr_cover_add(&blamed, call->start, call->end);
     }
     tr_cover_seal(&blamed);
-    diagnosis->seconds = active_seconds(model->trace, &blamed);
+    measure_time(model->trace, &blamed, diagnosis);
     tr_cover_free(&blamed);
     return has_memory;
 }
@@ -204,7 +207,7 @@ static void count_work(const tr_trace *trace, tr_diagnosis *diagnosis)
         else
             diagnosis->copies++;
     }
-    diagnosis->seconds = active_seconds(trace, &(tr_cover){0});
+    measure_time(trace, &(tr_cover){0}, diagnosis);
 }
 
 bool tr_diagnose(tr_trace *trace, tr_diagnosis *diagnosis)

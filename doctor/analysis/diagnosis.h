@@ -31,6 +31,7 @@ typedef struct tr_diagnosis {
     tr_model model; /* with all findings fixed */
     size_t kernels, copies, memsets;
     double seconds; /* from the first work to the last, less long pauses that are no fault's */
+    double pause_seconds;                 /* those pauses */
     tr_finding findings[TR_MAX_FINDINGS]; /* the largest gain first */
     size_t finding_count;
 } tr_diagnosis;

@@ -47,6 +47,7 @@ void tr_report_write(const tr_diagnosis *diagnosis, tr_json *json)
     const tr_trace *trace = diagnosis->model.trace;
     tr_json_string(json, "file", trace->name);
     tr_json_number(json, "seconds", diagnosis->seconds);
+    tr_json_number(json, "pause_seconds", diagnosis->pause_seconds);
     tr_json_count(json, "kernels", diagnosis->kernels);
     tr_json_count(json, "copies", diagnosis->copies);
     tr_json_count(json, "memsets", diagnosis->memsets);

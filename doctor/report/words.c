@@ -8,6 +8,7 @@
 #define INDENT 3
 #define LABEL_WIDTH 10
 #define TEXT_WIDTH 84
+#define MIN_PAUSE_SHARE 0.01
 #define MAX_PARAGRAPH 600 /* a kernel's name can fill a screen */
 
 TR_PRINTF(2) static void append(tr_sentence *sentence, const char *format, ...)
@@ -42,6 +43,9 @@ tr_sentence tr_words_summary(const tr_diagnosis *diagnosis)
         append(&summary, "%zu %s and %zu %s in %s", diagnosis->kernels,
                plural(diagnosis->kernels, "kernel", "kernels"), diagnosis->copies,
                plural(diagnosis->copies, "copy", "copies"), tr_words_time(diagnosis->seconds).text);
+    if (diagnosis->pause_seconds > MIN_PAUSE_SHARE * diagnosis->seconds)
+        append(&summary, ", not counting %s of long pauses",
+               tr_words_time(diagnosis->pause_seconds).text);
     return summary;
 }
 

@@ -210,3 +210,12 @@ def test_a_long_pause_that_a_fault_causes_counts_in_the_total():
     diagnosis = diagnose(program.events)
     assert gains(program.events) == {"pinning": pytest.approx(9 * 0.45)}
     assert diagnosis["seconds"] == pytest.approx(9 * 0.45 + 10 * 0.005)
+
+
+def test_the_report_owns_up_to_the_pauses_that_it_does_not_count():
+    program = Program()
+    for start in range(0, 10**7, 10**6):
+        program.launch(start, 5000, stream=7)
+    assert diagnose(program.events)["pause_seconds"] == pytest.approx(9 * 0.995)
+    text = succeed("doctor", "trace.json").stdout
+    assert b"in 50 ms, not counting 9.0 s of long pauses: nothing found" in text
