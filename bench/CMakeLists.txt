@@ -6,3 +6,5 @@ target_sources(tailrace_bench PRIVATE by_hand.c churn.c overlap.c overlap_race.c
 tailrace_embed_kernels(tailrace_bench churn.cu tr_churn_image)
 target_sources(tailrace_bench PRIVATE direct_read.c load.c model_file.c sort.c sort_floor.c storage.c)
 target_link_libraries(tailrace_bench PRIVATE tailrace_cli_common tailrace_ops)
+
+add_subdirectory(doctor)

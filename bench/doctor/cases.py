@@ -50,4 +50,6 @@ CASES = [
     Case("held_out.py", "resnet", ("pageable",), repeats=7),
     Case("held_out.py", "transformer", ("allocation",), repeats=7),
     Case("held_out.py", "ranker", ("small-copies",), repeats=21),
+    Case("held_out.py", "resnet-large", ("pageable",)),
+    Case("held_out.py", "transformer-large", ("allocation",)),
 ]

@@ -3,26 +3,28 @@
 # mypy: disable-error-code="import-not-found"
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 import torchvision
 from torch_harness import prefetch, serve
 
 STEPS = 10
+LARGE = 3  # times the batch, at which the GPU sets the pace and not the host
 
 torch.manual_seed(0)
 resnet = torchvision.models.resnet50().cuda().to(memory_format=torch.channels_last)
 resnet_optimizer = torch.optim.SGD(resnet.parameters(), lr=1e-3, momentum=0.9)
-images = [torch.randn(128, 3, 224, 224) for _ in range(3)]
+images = [torch.randn(LARGE * 128, 3, 224, 224) for _ in range(3)]
 pinned_images = [batch.pin_memory() for batch in images]
-classes = torch.randint(1000, (128,), device="cuda")
+classes = torch.randint(1000, (LARGE * 128,), device="cuda")
 
 layer = torch.nn.TransformerEncoderLayer(768, 12, 3072, batch_first=True)
 encoder = torch.nn.Sequential(
     torch.nn.Embedding(8000, 768), torch.nn.TransformerEncoder(layer, 6), torch.nn.Linear(768, 8000)
 ).cuda()
 encoder_optimizer = torch.optim.AdamW(encoder.parameters(), lr=1e-4)
-tokens = torch.randint(8000, (32, 512), device="cuda")
+tokens = torch.randint(8000, (LARGE * 32, 512), device="cuda")
 
 ranker = torch.nn.Sequential(
     torch.nn.Linear(256, 1024), torch.nn.ReLU(), torch.nn.Linear(1024, 2)
@@ -45,21 +47,22 @@ def train(
     optimizer.step()
 
 
-def classify(faulty: bool) -> None:
+def classify(faulty: bool, scale: int = 1, steps: int = STEPS) -> None:
+    size = scale * 128
     batches: Iterator[torch.Tensor]
     if faulty:
-        batches = (images[step % 3].cuda() for step in range(STEPS))
+        batches = (images[step % 3][:size].cuda() for step in range(steps))
     else:
-        batches = prefetch(pinned_images[step % 3] for step in range(STEPS))
+        batches = prefetch(pinned_images[step % 3][:size] for step in range(steps))
     for batch in batches:
-        train(
-            resnet, resnet_optimizer, batch.contiguous(memory_format=torch.channels_last), classes
-        )
+        laid_out = batch.contiguous(memory_format=torch.channels_last)
+        train(resnet, resnet_optimizer, laid_out, classes[:size])
 
 
-def model_language(faulty: bool) -> None:
-    for _ in range(STEPS):
-        train(encoder, encoder_optimizer, tokens, tokens)
+def model_language(faulty: bool, scale: int = 1, steps: int = STEPS) -> None:
+    batch = tokens[: scale * 32]
+    for _ in range(steps):
+        train(encoder, encoder_optimizer, batch, batch)
         if faulty:
             torch.cuda.empty_cache()
 
@@ -72,4 +75,12 @@ def rank(faulty: bool) -> None:
         train(ranker, ranker_optimizer, batch, clicks)
 
 
-serve({"resnet": classify, "transformer": model_language, "ranker": rank})
+serve(
+    {
+        "resnet": classify,
+        "transformer": model_language,
+        "ranker": rank,
+        "resnet-large": partial(classify, scale=LARGE, steps=6),
+        "transformer-large": partial(model_language, scale=LARGE, steps=6),
+    }
+)

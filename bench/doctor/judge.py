@@ -52,8 +52,25 @@ def findings(tailrace: str, trace: Path) -> dict[str, float]:
     return {found["rule"]: found["gain_seconds"] for found in report["traces"][0]["findings"]}
 
 
-def slowdown(run: dict[str, Any]) -> float:
-    return float(median(run["recorded"]) / median(run["plain"]) - 1)
+def busy_seconds(trace: Path) -> float:
+    """For how long at least one kernel ran."""
+    events = json.loads(gzip.decompress(trace.read_bytes()))["traceEvents"]
+    kernels = sorted((one["ts"], one["dur"]) for one in events if one.get("cat") == "kernel")
+    total = until = 0.0
+    for start, length in kernels:
+        total += max(start + length - max(start, until), 0)
+        until = max(until, start + length)
+    return total * 1e-6
+
+
+def print_recording_costs(folder: Path, runs: dict[str, Any]) -> None:
+    print("| Run | Unrecorded, ms | Kernels' share of it | Bare CUPTI | The recorder |")
+    print("|---|--:|--:|--:|--:|")
+    for name, run in runs.items():
+        plain, bare, recorded = (median(run[way]) for way in ("plain", "bare", "recorded"))
+        busy = busy_seconds(cut_out(folder, run)) / plain
+        slowdowns = f"{bare / plain - 1:+.1%} | {recorded / plain - 1:+.1%}"
+        print(f"| {name} | {plain * 1e3:.0f} | {busy:.0%} | {slowdowns} |")
 
 
 def main() -> None:
@@ -64,9 +81,11 @@ def main() -> None:
         run["name"]: run
         for run in map(json.loads, (folder / "runs.jsonl").read_text().splitlines())
     }
-    print("| Program | Case | Found | Right | On the twin | Gain, ms | Estimate | Recording |")
-    print("|---|---|---|---|---|--:|--:|--:|")
-    for case in (case for case in CASES if f"{case.name}.twin" in runs):
+    print("| Program | Case | Found | Right | On the twin | Gain, ms | Estimate |")
+    print("|---|---|---|---|---|--:|--:|")
+    for case in (
+        case for case in CASES if {f"{case.name}.fault", f"{case.name}.twin"} <= runs.keys()
+    ):
         fault, twin = runs[f"{case.name}.fault"], runs[f"{case.name}.twin"]
         gain = median(fault["plain"]) - median(twin["plain"])
         is_fault = bool(case.rules) and gain > NOISE * median(fault["plain"])
@@ -80,9 +99,10 @@ def main() -> None:
             ", ".join(findings(tailrace, cut_out(folder, twin))) or "nothing",
             f"{gain * 1e3:.1f}",
             f"{sum(found.values()) / gain - 1:+.0%}" if is_fault else "no fault",
-            f"{slowdown(fault):+.0%}, {slowdown(twin):+.0%}",
         ]
         print("|", " | ".join(cells), "|")
+    print()
+    print_recording_costs(folder, runs)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,9 @@
 
     record.py TAILRACE FOLDER [CASE...]
 
-FOLDER gets the programs, their traces, and a line in runs.jsonl as each case ends. It needs nvcc,
-and PyTorch with torchvision for the cases that use them.
+TAILRACE is the command in its build folder. FOLDER gets the programs, their traces, and a
+line in runs.jsonl as each case ends. It needs nvcc, and PyTorch with torchvision for the cases
+that use them.
 """
 
 import json
@@ -49,8 +50,8 @@ class Server:
         return self.finish()
 
 
-class Pair:
-    """One program twice: as it is, and under the doctor."""
+class Rivals:
+    """One program three times: as it is, under bare_cupti.c, and under the doctor."""
 
     def __init__(
         self, tailrace: str, command: list[str], environment: Environment, folder: Path
@@ -58,16 +59,22 @@ class Pair:
         self.traces = Path(tempfile.mkdtemp(prefix="traces-", dir=folder))
         doctor = [tailrace, "doctor", "--trace-dir", str(self.traces), "--"]
         self.plain = Server(command, environment)
+        module = Path(tailrace).resolve().parents[1] / "lib" / "libbare_cupti.so"
+        injection = ("CUDA_INJECTION64_PATH", str(module.resolve(strict=True)))
+        self.bare = Server(command, (*environment, injection))
         self.recorded = Server(doctor + command, environment)
 
     def measure(self, case: Case, variant: str) -> dict[str, Any]:
-        """The two warm up together, and then take turns. The window is the median recorded run."""
+        """They warm up together, and then take turns. The window is the median recorded run."""
         self.plain.start(case, variant)
+        self.bare.start(case, variant)
         self.recorded.run(case, variant)
         self.plain.finish()
-        plain, recorded, windows = [], [], []
+        self.bare.finish()
+        plain, bare, recorded, windows = [], [], [], []
         for _ in range(case.repeats):
             plain.append(self.plain.run(case, variant))
+            bare.append(self.bare.run(case, variant))
             start = time.time()
             time.sleep(MARGIN)
             recorded.append(self.recorded.run(case, variant))
@@ -76,14 +83,15 @@ class Pair:
         return {
             "name": f"{case.name}.{variant}",
             "plain": plain,
+            "bare": bare,
             "recorded": recorded,
             "traces": self.traces.name,
             "window": windows[recorded.index(median_low(recorded))],
         }
 
     def close(self) -> None:
-        self.plain.process.communicate()
-        self.recorded.process.communicate()
+        for server in self.plain, self.bare, self.recorded:
+            server.process.communicate()
 
 
 def command_of(program: str, folder: Path) -> list[str]:
@@ -105,17 +113,17 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     cases = [case for case in CASES if not names or case.name in names]
     setups = {(case.program, case.environment(variant)) for case in cases for variant in VARIANTS}
-    pairs = {
-        (program, environment): Pair(tailrace, command_of(program, folder), environment, folder)
+    rivals = {
+        (program, environment): Rivals(tailrace, command_of(program, folder), environment, folder)
         for program, environment in setups
     }
     with (folder / "runs.jsonl").open("a") as journal:
         for case in cases:
             for variant in VARIANTS:
-                run = pairs[case.program, case.environment(variant)].measure(case, variant)
+                run = rivals[case.program, case.environment(variant)].measure(case, variant)
                 print(json.dumps(run), file=journal, flush=True)
-    for pair in pairs.values():
-        pair.close()
+    for three in rivals.values():
+        three.close()
 
 
 if __name__ == "__main__":

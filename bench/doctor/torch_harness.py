@@ -29,8 +29,12 @@ def prefetch(batches: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:
 
 def serve(cases: dict[str, Callable[[bool], None]]) -> None:
     print("ready", flush=True)
+    previous = None
     for line in sys.stdin:
         name, variant, *export = line.split()
+        if name != previous:  # several of these programs share the GPU's memory
+            torch.cuda.empty_cache()
+        previous = name
         with torch.profiler.profile() if export else nullcontext() as profile:
             start = time.perf_counter()
             cases[name](variant == "fault")
