@@ -4,7 +4,7 @@ import dataclasses
 import math
 import operator
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,11 @@ class _Memory:
                 Lane(self.device, stream).follow(lane)
         self.streams.update(current_streams(self.device))
         self.shared = True
+
+    def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        """A temporary is dropped under the stream that has just been given work on it."""
+        if (self.shared or self.kind in ("pinned", "write-combined")) and not exiting():
+            self.streams.update(current_streams(self.device))
 
 
 class Array:
@@ -200,6 +205,9 @@ class Array:
             kind = "device" if device[0] == DL_CUDA and not moves else "pageable"
             return self._copied(kind).__dlpack__(stream=stream, max_version=max_version)
 
+        # DLPack allows them, but PyTorch ends the process.
+        if any(n > 1 and stride < 0 for n, stride in zip(self._shape, self._strides, strict=True)):
+            raise BufferError("a view with negative strides is not handed out: copy it first")
         if self._memory.gpu:
             self._memory.share_on(None if stream == -1 else handle_of(stream) or DEFAULT)
         elif stream not in (None, -1):
@@ -210,7 +218,7 @@ class Array:
             device,
             code,
             self._shape,
-            tuple(stride // self._dtype.itemsize for stride in self._strides),
+            tuple(abs(stride) // self._dtype.itemsize for stride in self._strides),
             max_version is not None and max_version[0] >= 1,
         )
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tailrace._array import HOST_KINDS, allocate, check_kind, view_of_array
 from tailrace._dtypes import DType
-from tailrace._protocols import is_torch_tensor, view_of
+from tailrace._protocols import view_of
 from tailrace._streams import DEFAULT, Lane, has_gpu
 from tailrace._view import Shape, View, dense_strides
 
@@ -23,15 +23,6 @@ def check_framework(framework: str | None) -> None:
         raise ValueError(f"a framework is one of {', '.join(FRAMEWORKS)}; not {framework!r}")
 
 
-def framework_of(array: object) -> str | None:
-    if is_torch_tensor(array):
-        return "torch"
-    for name, type_name in (("cupy", "ndarray"), ("jax", "Array")):
-        if isinstance(array, getattr(sys.modules.get(name), type_name, ())):
-            return name
-    return None
-
-
 def current_lane(framework: str | None, device: int) -> Lane:
     """Where the framework's next kernel will run."""
     stream = DEFAULT
@@ -40,6 +31,13 @@ def current_lane(framework: str | None, device: int) -> Lane:
     elif framework == "cupy":
         stream = importlib.import_module("cupy").cuda.get_current_stream(device).ptr
     return Lane(device, stream)
+
+
+def _start_torch_on_gpu() -> None:
+    """Until then it calls no memory pinned."""
+    cuda = sys.modules.get("torch.cuda")
+    if cuda and not cuda.is_initialized() and cuda.is_available():
+        cuda.init()
 
 
 @functools.cache
@@ -86,6 +84,8 @@ class Maker:
         elif self._torch_allocates:
             return self._empty_tensor(shape, dtype, fortran)
         array = allocate(shape, dtype, self.kind, self.device, fortran, self.pooled)
+        if array.kind in ("pinned", "write-combined") and has_gpu():
+            _start_torch_on_gpu()
         return view_of_array(array, fresh=True)
 
     def _empty_tensor(self, shape: Shape, dtype: DType, fortran: bool) -> View:

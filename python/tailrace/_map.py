@@ -22,16 +22,19 @@ import numpy as np
 from tailrace import _native
 from tailrace._array import Array
 from tailrace._files import Path, open_tensors
-from tailrace._frameworks import Maker, check_framework, current_lane, framework_of
-from tailrace._protocols import view_of
+from tailrace._frameworks import Maker, check_framework, current_lane
+from tailrace._protocols import framework_of, view_of
 from tailrace._streams import Lane, choose_device, has_gpu
 from tailrace._view import View, dense_strides
 
 # The chunk whose result tells what the output is to be.
 _FIRST_CHUNK_BYTES = 1 << 20
 
-# Of the widest array. Sizes are fixed, not tuned as the run goes: `fn` may compile for each shape.
-_CHUNK_BYTES = 16 << 20
+# A chunk is an eighth of the job, within these sizes for its widest array. It is not tuned as the
+# run goes, since `fn` may compile anew for each shape.
+_CHUNKS = 8
+_MIN_CHUNK_BYTES = 8 << 20
+_MAX_CHUNK_BYTES = 64 << 20
 
 # The pipeline's four, and room for the function's own arrays.
 _CHUNKS_ON_DEVICE = 8
@@ -222,6 +225,10 @@ class _Run:
         widths = [max(end.row_bytes, 1) for end in self.sources + self.outputs]
         return max(min(size // max(widths), room // sum(widths)), 1)
 
+    def best_rows(self, device_memory: int) -> int:
+        share = max(end.view.nbytes for end in self.sources + self.outputs) // _CHUNKS
+        return self.rows_within(min(max(share, _MIN_CHUNK_BYTES), _MAX_CHUNK_BYTES), device_memory)
+
     def first_chunk(self, count: int, wanted: Any, files: contextlib.ExitStack) -> Any:
         """Makes the outputs that do not exist yet, like the function's result, and gives them."""
         returned = self.call([end.view.rows(0, count) for end in self.sources])
@@ -271,7 +278,7 @@ def map(
 
     `fn` gets arrays of `framework`. By default that is the source's if it is PyTorch, CuPy or JAX;
     else NumPy without a GPU; else whichever of PyTorch and CuPy has been imported. A chunk has
-    `chunk_rows` rows, or else up to 16 MiB. `device_memory`, such as "64M", caps those in transit.
+    `chunk_rows` rows, or else up to 64 MiB. `device_memory`, such as "64M", caps those in transit.
     """
     check_framework(framework)
     if not callable(fn):
@@ -299,7 +306,7 @@ def map(
         else:
             start = min(rows, chunk_rows or run.rows_within(_FIRST_CHUNK_BYTES, budget))
             made = run.first_chunk(start, out, files)
-        run.from_row(start, chunk_rows or run.rows_within(_CHUNK_BYTES, budget), budget)
+        run.from_row(start, chunk_rows or run.best_rows(budget), budget)
         run.lane.copy([])
         for end in run.outputs:
             if end.file:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tailrace._copy import job_into_new
-from tailrace._frameworks import Maker, check_framework, framework_of
-from tailrace._protocols import is_array
+from tailrace._frameworks import Maker, check_framework
+from tailrace._protocols import framework_of, is_array
 from tailrace._streams import Lane, choose_device
 
 # How long a feeder that was told to stop is waited for. Its iterable may block for ever.

@@ -12,8 +12,11 @@ from tailrace._streams import DEFAULT, choose_device, handle_of, has_gpu
 from tailrace._view import View, dense_strides
 
 
-def is_torch_tensor(thing: object) -> bool:
-    return isinstance(thing, getattr(sys.modules.get("torch"), "Tensor", ()))
+def framework_of(array: object) -> str | None:
+    for name, type_name in ("torch", "Tensor"), ("cupy", "ndarray"), ("jax", "Array"):
+        if isinstance(array, getattr(sys.modules.get(name), type_name, ())):
+            return name
+    return None
 
 
 def is_array(thing: Any) -> bool:
@@ -36,9 +39,15 @@ def view_of(array: Any, stream: int | None, name: str) -> View:
         return _from_numpy(np.asarray(array), not isinstance(array, np.generic))
     if isinstance(array, Array):
         return view_of_array(array)
-    if is_torch_tensor(array):
+    framework = framework_of(array)
+    if framework == "torch":
         return _from_torch(array, name)
+    view = _by_protocol(array, stream, name)
+    view.writable &= framework != "jax"  # whatever its capsule says
+    return view
 
+
+def _by_protocol(array: Any, stream: int | None, name: str) -> View:
     # Before its version 3 the array interface says nothing of streams, and it never names the
     # types that NumPy lacks. Otherwise it is the one that can describe any strides.
     interface = getattr(array, "__cuda_array_interface__", None)

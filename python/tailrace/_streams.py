@@ -66,10 +66,15 @@ def choose_device(device: Any, stream: int | None, views: Iterable[View] = ()) -
 def current_streams(device: int) -> dict[int, object]:
     """PyTorch's and CuPy's, each with the object that keeps it alive; but not the default ones."""
     found: dict[int, object] = {}
-    if (cuda := sys.modules.get("torch.cuda")) and cuda.is_initialized():
+    if not has_gpu():
+        return found
+    # Either may be missing, or only half imported.
+    cuda = sys.modules.get("torch.cuda")
+    if cuda and hasattr(cuda, "current_stream") and cuda.is_initialized():
         stream = cuda.current_stream(device)
         found[stream.cuda_stream] = stream
-    if cuda := sys.modules.get("cupy.cuda"):
+    cuda = sys.modules.get("cupy.cuda")
+    if cuda and hasattr(cuda, "get_current_stream"):
         stream = cuda.get_current_stream(device)
         found[stream.ptr] = stream
     return {handle: stream for handle, stream in found.items() if handle > PER_THREAD}

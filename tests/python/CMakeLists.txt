@@ -7,8 +7,20 @@ if(NOT TARGET tailrace_python)
   return()
 endif()
 
-set(pytest ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
+# Unlike `cmake -E env`, this passes on the status of a skipped test.
+set(pytest env PYTHONPATH=${PROJECT_BINARY_DIR}/python
   ${Python3_EXECUTABLE} -B -m pytest -q -rs)
 tailrace_add_test(python COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/core ON host discrete gpu)
 tailrace_add_test(python COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/core -m backend
   ON two-gpus jetson-tx2 jetson-orin)
+
+# No framework starts on the simulated driver.
+foreach(name torch jax examples)
+  tailrace_add_test(python_${name}
+    COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/frameworks/test_${name}.py ON host gpu)
+endforeach()
+tailrace_add_test(python_cupy
+  COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/frameworks/test_cupy.py ON gpu)
+
+tailrace_add_test(python_package COMMAND env BUILD_UNDER_TEST=${PROJECT_BINARY_DIR}
+  ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/package)

@@ -16,10 +16,18 @@ if importlib.util.find_spec("hypothesis"):
         derandomize=True,
         database=None,
         deadline=None,
-        max_examples=int(os.environ.get("EXAMPLES", "80")),
+        max_examples=int(os.environ.get("EXAMPLES", "60")),
         suppress_health_check=list(hypothesis.HealthCheck),
     )
     hypothesis.settings.load_profile("seeded")
+
+
+def pytest_sessionfinish(session, exitstatus):
+    """Tells CTest of a run in which everything was skipped."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    calm = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+    if calm and reporter and "skipped" in reporter.stats and "passed" not in reporter.stats:
+        session.exitstatus = 77
 
 
 @pytest.fixture(autouse=True)

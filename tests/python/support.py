@@ -129,7 +129,7 @@ class Driver:
     @contextlib.contextmanager
     def held_shut(self, stream):
         opened = threading.Event()
-        gate = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: opened.wait(30))
+        gate = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: opened.wait(10))
         self.call("cuLaunchHostFunc", stream, gate, 0)
         try:
             yield

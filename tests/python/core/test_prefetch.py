@@ -112,5 +112,5 @@ def test_batches_travel_while_the_default_stream_is_busy(driver):
     with driver.held_shut(0):
         start = time.monotonic()
         batches = list(tailrace.prefetch(sources))
-        assert time.monotonic() - start < 20
+        assert time.monotonic() - start < 9
     assert_same(batches[2], sources[2])

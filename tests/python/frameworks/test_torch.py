@@ -1,0 +1,236 @@
+"""On a GPU where there is one, and else on the host back end, where tensors stay on the CPU."""
+
+import itertools
+
+import numpy as np
+import pytest
+from support import MIB, ON_GPU, OnlyDLPack, assert_same, noise, numbers, run_python
+
+import tailrace
+
+torch = pytest.importorskip("torch")
+
+DEVICE = "cuda" if ON_GPU else "cpu"
+DTYPES = "bool int8 int64 uint16 float16 bfloat16 float64 complex64 float8_e4m3fn float8_e5m2"
+needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
+
+
+def tensor_of(shape, name="float32"):
+    dtype = getattr(torch, name)
+    data = noise((*shape, dtype.itemsize)) % (2 if name == "bool" else 255)
+    return torch.from_numpy(data).view(dtype).squeeze(-1)
+
+
+def assert_equal(found, expected):
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    found, expected = (
+        t.cpu().contiguous().reshape(-1).view(torch.uint8) for t in (found, expected)
+    )
+    assert torch.equal(found, expected)
+
+
+def be_busy():
+    """Keeps the current stream at work for about 50 ms."""
+    if ON_GPU:
+        torch.cuda._sleep(100_000_000)
+
+
+@pytest.fixture
+def side_stream():
+    if not ON_GPU:
+        yield None
+        return
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        yield stream
+
+
+@pytest.mark.parametrize("name", DTYPES.split())
+def test_each_dtype_each_way(name):
+    source = tensor_of((6, 10), name)
+    assert_equal(torch.from_dlpack(tailrace.to_device(source.T)), source.T)
+    theirs = tailrace.to_device(source[:, ::2], framework="torch")
+    assert theirs.device.type == DEVICE
+    assert_equal(tailrace.to_host(theirs.T, framework="torch"), source[:, ::2].T)
+    assert_equal(tailrace.to_host(OnlyDLPack(theirs), framework="torch"), source[:, ::2])
+    assert tailrace.empty(2, source.dtype, framework="torch").dtype == source.dtype
+
+
+def test_from_dlpack_shares_the_memory_and_keeps_it(no_leak):
+    array = tailrace.to_device(source := numbers((4, 6)))
+    tensor = torch.from_dlpack(array[1:, ::2])
+    tensor += 1
+    source[1:, ::2] += 1
+    assert_same(array, source)
+    del array
+    tailrace.to_device(np.zeros((4, 6), "f4"))
+    assert_same(tensor.cpu().numpy(), source[1:, ::2])
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3)])
+def test_scalar_and_empty_tensors(shape):
+    source = numbers(shape)
+    assert_same(torch.from_dlpack(tailrace.to_device(source)), source)
+    assert_same(tailrace.to_device(source, framework="torch"), source)
+
+
+def test_a_reversed_view_reaches_torch_as_an_error_or_a_copy():
+    array = tailrace.to_device(source := numbers(5))
+    with pytest.raises(BufferError, match="negative"):
+        torch.from_dlpack(array[::-1])
+    assert_same(tailrace.to_device(array[::-1], framework="torch"), source[::-1])
+
+
+def test_a_views_neighbours_are_not_written():
+    expected = numbers((64, 200))
+    tensor = torch.tensor(expected, device=DEVICE)
+    tailrace.copy(tensor[3:-3:2, 5:190].T, source := numbers((185, 29)))
+    expected[3:-3:2, 5:190] = source.T
+    assert_same(tensor.cpu().numpy(), expected)
+
+
+def test_parameters_expanded_and_conjugated_tensors():
+    parameter = torch.nn.Parameter(torch.ones(3, device=DEVICE))
+    tailrace.copy(parameter, np.full(3, 2, "f4"))
+    assert_same(parameter.expand(2, 3), np.full((2, 3), 2, "f4"))
+    assert_same(torch.tensor([1 + 2j], device=DEVICE).conj(), np.array([1 - 2j], "c8"))
+
+
+def test_tensors_without_plain_memory_are_refused():
+    for tensor in torch.eye(2).to_sparse(), torch.empty(2, device="meta"):
+        with pytest.raises(TypeError, match=r"sparse|meta"):
+            tailrace.to_device(tensor)
+    with pytest.raises(TypeError, match=">f4"):
+        tailrace.to_device(np.zeros(2, ">f4"), framework="torch")
+
+
+@needs_gpu
+def test_pinned_memory_is_pinned_for_torch_from_the_first_call():
+    program = """
+        import torch
+        print(torch.from_numpy(tailrace.empty(9, "f4", "pinned")).is_pinned())
+        print(tailrace.empty(9, torch.bfloat16, "pinned", framework="torch").is_pinned())
+    """
+    assert run_python(program) == "True\nTrue"
+
+
+@needs_gpu
+def test_a_download_follows_the_current_stream(side_stream):
+    array = tailrace.to_device(np.zeros(MIB, "f4"))
+    own, shared = torch.zeros(MIB, device=DEVICE), torch.from_dlpack(array)
+    for tensor, source in (own, own), (shared, array):
+        be_busy()
+        tensor.fill_(1)
+        assert tailrace.to_host(source).all()
+        be_busy()
+        tensor.fill_(0)
+        assert not tailrace.to_host_async(source).wait().any()
+
+
+@needs_gpu
+def test_a_download_follows_the_stream_that_it_is_given():
+    tensor = torch.zeros(MIB, device=DEVICE)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        be_busy()
+        tensor.fill_(1)
+    assert tailrace.to_host(tensor, stream=stream).all()
+
+
+@needs_gpu
+@pytest.mark.parametrize("kind", ["device", "pinned"])
+def test_a_temporary_is_not_reused_under_the_current_stream(side_stream, kind):
+    def filled(value):
+        array = tailrace.empty(MIB, "f4", kind)
+        tailrace.copy(array, np.full(MIB, value, "f4"))
+        return array
+
+    seen = torch.zeros(MIB, device=DEVICE)
+    with torch.cuda.stream(torch.cuda.default_stream()):
+        temporary = torch.from_dlpack(filled(1))
+    be_busy()
+    seen.copy_(temporary, non_blocking=True)
+    del temporary
+    with torch.cuda.stream(torch.cuda.default_stream()):
+        filled(2)
+    assert (seen == 1).all()
+
+
+@needs_gpu
+def test_an_array_that_is_dropped_during_a_capture_leaves_the_graph_whole(no_leak):
+    dropped = torch.from_dlpack(tailrace.to_device(numbers(9)))
+    counter = torch.zeros(1, device=DEVICE)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        counter += 1
+        del dropped
+    graph.replay()
+    assert counter.item() == 1
+    tailrace.trim()
+
+
+def model():
+    layers = torch.nn.Linear(8, 8), torch.nn.BatchNorm1d(8), torch.nn.Linear(8, 8)
+    return torch.nn.Sequential(*layers).to(DEVICE, torch.bfloat16)
+
+
+def test_a_model_is_saved_and_loaded():
+    library = pytest.importorskip("safetensors.torch")
+    saved, by_dict, in_place = model(), model(), model()
+    tailrace.save("model.safetensors", saved.state_dict())
+    by_dict.load_state_dict(tailrace.load("model.safetensors", "torch"), assign=True)
+    tailrace.load("model.safetensors", out=in_place.state_dict())
+    theirs = library.load_file("model.safetensors")
+    for name, expected in saved.state_dict().items():
+        for found in by_dict.state_dict(), in_place.state_dict(), theirs:
+            assert_equal(found[name], expected)
+    assert by_dict[0].weight.device.type == DEVICE
+
+
+@needs_gpu
+def test_loaded_tensors_are_from_torchs_allocator():
+    tailrace.save("a.safetensors", {"a": noise(MIB), "b": noise(MIB)})
+    before = torch.cuda.memory_allocated()
+    loaded = tailrace.load("a.safetensors", "torch")
+    assert torch.cuda.memory_allocated() == before + 2 * MIB
+    del loaded["a"]
+    assert torch.cuda.memory_allocated() == before + MIB
+    assert tailrace.load("a.safetensors", "torch", kind="pinned")["a"].is_pinned()
+    assert not tailrace.load("a.safetensors", "torch", device="cpu")["a"].is_cuda
+
+
+def test_map_runs_a_module(no_leak):
+    layer = torch.nn.Linear(16, 4, bias=False, device=DEVICE, dtype=torch.float64)
+    torch.nn.init.ones_(layer.weight)
+    source = numbers((300_000, 16), "f8")
+    result = tailrace.map(layer, source, framework="torch")
+    assert_same(result, source @ np.ones((16, 4)))
+
+
+def test_map_keeps_its_order_behind_slow_kernels(side_stream):
+    source, total = torch.from_numpy(numbers((6000, 100), "i8")), torch.tensor(0, device=DEVICE)
+
+    def slow(chunk):
+        be_busy()
+        total.add_(chunk.sum())
+        return chunk.mul_(2)
+
+    assert_equal(tailrace.map(slow, source, chunk_rows=1000), source * 2)
+    assert total.item() == source.sum().item()
+
+
+@pytest.mark.parametrize(("workers", "pinned"), [(0, False), (2, ON_GPU)])
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_prefetch_wraps_a_data_loader(side_stream, workers, pinned):
+    inputs = torch.from_numpy(numbers((48, 5000)))
+    samples = [{"x": row, "y": i, "name": str(i)} for i, row in enumerate(inputs)]
+    loader = torch.utils.data.DataLoader(
+        samples, 8, num_workers=workers, persistent_workers=workers > 0, pin_memory=pinned
+    )
+    fed = tailrace.prefetch(loader)
+    assert len(list(itertools.islice(fed, 2))) == 2
+    copies = []
+    for batch in fed:
+        assert (batch["x"].device.type, batch["name"][0]) == (DEVICE, str(8 * len(copies)))
+        be_busy()
+        copies.append(batch["x"].clone())
+    assert_equal(torch.cat(copies), inputs)
