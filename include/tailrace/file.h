@@ -41,7 +41,7 @@ tailrace_status tailrace_file_wrap(int descriptor, const char *name, tailrace_fi
 tailrace_status tailrace_file_reserve(tailrace_file *file, uint64_t bytes);
 
 /* Reports the write errors that came late, and gives a created file its name, unless a write to it
- * failed or was cancelled. With `durable`, its bytes reach the disk first. */
+ * failed or was cancelled once under way. With `durable`, its bytes reach the disk first. */
 tailrace_status tailrace_file_commit(tailrace_file *file, bool durable);
 
 /* Drops a created file that was not committed. NULL is ignored. */

@@ -40,6 +40,19 @@ static bool is_synthetic(int fd)
            (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC);
 }
 
+/* No page is cached this far past a file's end, so a kernel that says otherwise is not telling. */
+static bool hides_page_cache(const tailrace_file *file)
+{
+    const size_t beyond = tr_round_up(file->view_bytes, TR_GIB) + TR_GIB;
+    void *page = mmap(NULL, 1, PROT_NONE, MAP_SHARED, file->fd, (off_t)beyond);
+    if (page == MAP_FAILED)
+        return false;
+    unsigned char resident;
+    const bool hides = mincore(page, 1, &resident) == 0 && (resident & 1);
+    munmap(page, 1);
+    return hides;
+}
+
 tailrace_status tr_file_inspect(tailrace_file *file)
 {
     struct stat facts;
@@ -48,6 +61,7 @@ tailrace_status tr_file_inspect(tailrace_file *file)
         return tr_fail_io(errno, "%s: cannot open", file->name);
     if (S_ISDIR(facts.st_mode))
         return tr_fail_io(EISDIR, "%s: cannot read", file->name);
+    file->mode = facts.st_mode;
     file->readable = (flags & O_ACCMODE) != O_WRONLY;
     file->writable = (flags & O_ACCMODE) != O_RDONLY;
 
@@ -63,10 +77,17 @@ tailrace_status tr_file_inspect(tailrace_file *file)
         if (view != MAP_FAILED) {
             file->view = view;
             file->view_bytes = (size_t)facts.st_size;
+            file->view_is_blind = hides_page_cache(file);
             file->read_lately = !tr_file_is_cold(file, file->view_bytes - 1 - file->base);
         }
     }
     return TAILRACE_OK;
+}
+
+bool tr_is_same_file(const struct stat *facts, int fd)
+{
+    struct stat other;
+    return fstat(fd, &other) == 0 && facts->st_dev == other.st_dev && facts->st_ino == other.st_ino;
 }
 
 tailrace_status tr_file_deliver(tailrace_file *made, tailrace_status status, tailrace_file **file)
@@ -86,13 +107,24 @@ static tailrace_status adopt(tailrace_file *made, int fd, tailrace_file **file)
         file);
 }
 
+/* Standard input is not opened anew: a socket cannot be, another user's pipe may not be, and a
+ * named pipe whose writer has finished would wait for the next. */
+static int open_to_read(const char *path)
+{
+    struct stat facts;
+    if (stat(path, &facts) == 0 && (S_ISFIFO(facts.st_mode) || S_ISSOCK(facts.st_mode)) &&
+        tr_is_same_file(&facts, STDIN_FILENO))
+        return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    return open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+}
+
 tailrace_status tailrace_file_open(const char *path, tailrace_file **file)
 {
     TR_REQUIRE(path);
     TR_REQUIRE(file);
     tailrace_file *made;
     TR_TRY(tr_file_new(path, &made));
-    return adopt(made, open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY), file);
+    return adopt(made, open_to_read(path), file);
 }
 
 tailrace_status tailrace_file_wrap(int descriptor, const char *name, tailrace_file **file)

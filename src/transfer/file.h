@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 
 #include <tailrace/file.h>
 
@@ -21,12 +22,15 @@ typedef struct tr_temporary {
 
 struct tailrace_file {
     int fd;
+    mode_t mode;
     bool readable, writable, seekable;
-    uint64_t base;   /* where offset 0 of a seekable file is */
-    uint64_t passed; /* through one that is not */
+    uint64_t base;     /* where offset 0 of a seekable file is */
+    uint64_t passed;   /* through one that is not */
+    uint64_t asked_ns; /* when the program was last asked whether to go on waiting for that */
 
     char *view; /* a mapping that is never touched, but tells what the page cache holds */
     size_t view_bytes;
+    bool view_is_blind;   /* it shows every page as cached, to a user who may not write the file */
     bool read_lately;     /* its last page was cached when it was opened */
     atomic_int direct_fd; /* opened by the first read that wants it */
     _Atomic uint64_t warm_bytes, cold_bytes, direct_bytes;
@@ -48,6 +52,8 @@ tailrace_status tr_file_new(const char *name, tailrace_file **file);
 
 /* Finds out what `file->fd` is. */
 tailrace_status tr_file_inspect(tailrace_file *file);
+
+bool tr_is_same_file(const struct stat *facts, int fd);
 
 /* Hands the file to the caller if `status` is good, and closes it otherwise. */
 tailrace_status tr_file_deliver(tailrace_file *made, tailrace_status status, tailrace_file **file);

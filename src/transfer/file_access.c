@@ -3,11 +3,15 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/host.h"
 #include "base/options.h"
+#include "base/thread.h"
 #include "transfer/file.h"
 
 /* In place of `direct_fd`: this file cannot be read directly. */
@@ -16,16 +20,31 @@
 /* A smaller read gains more from the kernel's reading ahead. */
 #define MIN_DIRECT (64 * TR_KIB)
 
+#define NEARBY_BYTES (512 * TR_KIB) /* half of the smallest cold block */
 #define SKIP_BYTES (16 * TR_KIB)
 #define PATIENCE_MS 100
+
+/* Second best: not every file system answers, and the question fetches the page. So that the next
+ * load is not misled by that, it is put to any page nearby, except for `read_lately`. */
+static bool read_would_wait(const tailrace_file *file, uint64_t position)
+{
+    if (position + 1 < file->view_bytes)
+        position = tr_minus(position, tr_now_ns() % NEARBY_BYTES);
+    char byte;
+    return preadv2(file->fd, &(struct iovec){&byte, 1}, 1, (off_t)position, RWF_NOWAIT) < 0 &&
+           errno == EAGAIN;
+}
 
 bool tr_file_is_cold(const tailrace_file *file, uint64_t offset)
 {
     const uint64_t position = file->base + offset;
+    if (position >= file->view_bytes)
+        return false;
+    if (file->view_is_blind)
+        return read_would_wait(file, position);
     const uint64_t page = position - position % (uint64_t)sysconf(_SC_PAGESIZE);
     unsigned char resident;
-    return position < file->view_bytes && mincore(file->view + page, 1, &resident) == 0 &&
-           !(resident & 1);
+    return mincore(file->view + page, 1, &resident) == 0 && !(resident & 1);
 }
 
 static bool is_watched(const tr_file_access *access)
@@ -33,13 +52,23 @@ static bool is_watched(const tr_file_access *access)
     return !access->file->seekable && access->meter && access->meter->progress;
 }
 
-/* A pipe can block for ever, so a program that watches is asked now and then whether to go on. */
+/* A pipe can block or trickle for ever, so a program that watches is asked now and then whether to
+ * go on. */
 static tailrace_status await_pipe(const tr_file_access *access, short event)
 {
-    const bool watched = is_watched(access);
     struct pollfd wanted = {.fd = access->file->fd, .events = event};
-    while (poll(&wanted, 1, watched ? PATIENCE_MS : -1) <= 0 && watched)
-        TR_TRY(tr_meter_report(access->meter, access->meter->reported));
+    if (!is_watched(access)) {
+        poll(&wanted, 1, -1);
+        return TAILRACE_OK;
+    }
+    for (bool ready = poll(&wanted, 1, 0) > 0; !ready;) {
+        ready = poll(&wanted, 1, PATIENCE_MS) > 0;
+        const uint64_t now = tr_now_ns();
+        if (!ready || (now - access->file->asked_ns) / 1000000 >= PATIENCE_MS) {
+            access->file->asked_ns = now;
+            TR_TRY(tr_meter_report(access->meter, access->meter->reported));
+        }
+    }
     return TAILRACE_OK;
 }
 
@@ -164,6 +193,25 @@ tailrace_status tr_file_get(tr_file_access access, size_t *got)
     return TAILRACE_OK;
 }
 
+/* That a pipe is ready means room for PIPE_BUF bytes, and a larger write may wait for ever. */
+static size_t sure_room(int fd)
+{
+    int queued;
+    const int capacity =
+        ioctl(fd, FIONREAD, &queued) == 0 && queued == 0 ? fcntl(fd, F_GETPIPE_SZ) : 0;
+    return capacity > 0 ? (size_t)capacity : PIPE_BUF;
+}
+
+static ssize_t write_next(const tr_file_access *access, const char *from, size_t bytes)
+{
+    const tailrace_file *file = access->file;
+    if (is_watched(access) && S_ISSOCK(file->mode))
+        return send(file->fd, from, bytes, MSG_DONTWAIT);
+    if (is_watched(access) && S_ISFIFO(file->mode))
+        bytes = tr_min(bytes, sure_room(file->fd));
+    return write(file->fd, from, bytes);
+}
+
 tailrace_status tr_file_put(tr_file_access access)
 {
     tailrace_file *file = access.file;
@@ -176,7 +224,7 @@ tailrace_status tr_file_put(tr_file_access access)
         errno = ENOSPC; /* for a device that takes nothing and does not say why */
         const ssize_t count = file->seekable
                                   ? pwrite(file->fd, from, left, (off_t)(file->base + offset))
-                                  : write(file->fd, from, left);
+                                  : write_next(&access, from, left);
         if (count <= 0) {
             TR_TRY(retry(&access, POLLOUT, offset));
             continue;

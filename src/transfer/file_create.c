@@ -40,12 +40,6 @@ static tailrace_status cannot_write(const tailrace_file *file)
 
 /* The helpers that return a bool set errno. */
 
-static bool is_same_file(const struct stat *facts, int fd)
-{
-    struct stat other;
-    return fstat(fd, &other) == 0 && facts->st_dev == other.st_dev && facts->st_ino == other.st_ino;
-}
-
 static void leave_folder(tailrace_file *file)
 {
     if (file->folder >= 0)
@@ -145,14 +139,14 @@ static bool create_at(tailrace_file *file, const char *path, int source)
     if (S_ISREG(old.st_mode) && !follow_links(file, path))
         return false;
     if (file->folder >= 0) {
-        file->replaces_source = is_same_file(&old, source);
+        file->replaces_source = tr_is_same_file(&old, source);
         return create_replacement(file, &old);
     }
     /* Opened anew, a file that the shell appends to would be truncated. */
-    file->is_stdout = !S_ISCHR(old.st_mode) && is_same_file(&old, STDOUT_FILENO);
+    file->is_stdout = !S_ISCHR(old.st_mode) && tr_is_same_file(&old, STDOUT_FILENO);
     if (file->is_stdout)
         file->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-    else if (S_ISREG(old.st_mode) && is_same_file(&old, source))
+    else if (S_ISREG(old.st_mode) && tr_is_same_file(&old, source))
         errno = EBUSY;
     else
         file->fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC | O_NOCTTY);

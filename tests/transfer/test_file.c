@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -282,6 +283,49 @@ TEST(silent_pipes_hold_no_copy_up_and_can_be_cancelled)
     free(data);
 }
 
+static bool give_up(size_t done, size_t count, void *user)
+{
+    (void)done, (void)count, (void)user;
+    return false;
+}
+
+static void *trickle(void *descriptor)
+{
+    while (write(*(int *)descriptor, "x", 1) == 1)
+        sleep_ms(5);
+    return NULL;
+}
+
+static void assert_can_be_cancelled(int descriptor, bool reading)
+{
+    tailrace_file_range range = {.address = calloc(4, TR_MIB), .bytes = 4 * TR_MIB};
+    assert_ok(tailrace_file_wrap(descriptor, "slow", &range.file));
+    close(descriptor);
+    const tailrace_batch_options options = {sizeof options, .progress = give_up};
+    assert_fails(
+        (reading ? tailrace_file_read_batch : tailrace_file_write_batch)(&range, 1, &options),
+        TAILRACE_ERROR_CANCELLED, "cancelled");
+    tailrace_file_close(range.file);
+    free(range.address);
+}
+
+TEST(a_pipe_that_trickles_or_is_never_drained_can_be_cancelled)
+{
+    int ends[2];
+    pthread_t writer;
+    assert_int_equal(pipe(ends), 0);
+    assert_int_equal(pthread_create(&writer, NULL, trickle, &ends[1]), 0);
+    assert_can_be_cancelled(ends[0], true);
+    pthread_join(writer, NULL);
+    close(ends[1]);
+
+    for (int is_socket = 0; is_socket < 2; is_socket++) {
+        assert_int_equal(is_socket ? socketpair(AF_UNIX, SOCK_STREAM, 0, ends) : pipe(ends), 0);
+        assert_can_be_cancelled(ends[1], false);
+        close(ends[0]);
+    }
+}
+
 TEST(a_wrapped_file_counts_from_where_it_stood)
 {
     char *data = random_bytes(BYTES, 8);
@@ -362,6 +406,7 @@ int main(void)
         cmocka_unit_test(a_pipe_is_read_forwards_to_its_end),
         cmocka_unit_test(a_pipe_is_written_in_order),
         cmocka_unit_test(silent_pipes_hold_no_copy_up_and_can_be_cancelled),
+        cmocka_unit_test(a_pipe_that_trickles_or_is_never_drained_can_be_cancelled),
         cmocka_unit_test(a_wrapped_file_counts_from_where_it_stood),
         cmocka_unit_test(a_cold_mapping_is_copied_exactly),
         cmocka_unit_test(what_cannot_be_done_is_refused_by_name_before_any_byte_moves),

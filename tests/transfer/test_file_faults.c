@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "support/files.h"
@@ -13,6 +14,7 @@
 static struct {
     atomic_bool grudging; /* calls are cut short or interrupted */
     atomic_bool cold;
+    atomic_bool foreign; /* another user's, of which mincore says that all is cached */
     atomic_bool refuses_direct;
     atomic_int error; /* at FAULT_AT; -1 for the file's end */
     atomic_size_t calls, direct_calls;
@@ -43,6 +45,8 @@ ssize_t __real_pread(int fd, void *data, size_t bytes, off_t offset);
 ssize_t __wrap_pread(int fd, void *data, size_t bytes, off_t offset);
 ssize_t __real_pwrite(int fd, const void *data, size_t bytes, off_t offset);
 ssize_t __wrap_pwrite(int fd, const void *data, size_t bytes, off_t offset);
+ssize_t __wrap_preadv2(int fd, const struct iovec *parts, int count, off_t offset, int flags);
+int __real_mincore(void *address, size_t bytes, unsigned char *resident);
 int __wrap_mincore(void *address, size_t bytes, unsigned char *resident);
 
 ssize_t __wrap_pread(int fd, void *data, size_t bytes, off_t offset)
@@ -57,10 +61,17 @@ ssize_t __wrap_pwrite(int fd, const void *data, size_t bytes, off_t offset)
     return allowed <= 0 ? allowed : __real_pwrite(fd, data, (size_t)allowed, offset);
 }
 
+ssize_t __wrap_preadv2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
+{
+    (void)fd, (void)parts, (void)count, (void)offset;
+    errno = EAGAIN;
+    return storage.cold && (flags & RWF_NOWAIT) ? -1 : 1;
+}
+
 int __wrap_mincore(void *address, size_t bytes, unsigned char *resident)
 {
-    (void)address, (void)bytes;
-    *resident = !storage.cold;
+    const bool cached = __real_mincore(address, bytes, resident) != 0 || (*resident & 1);
+    *resident = storage.foreign || (cached && !storage.cold);
     return 0;
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
@@ -118,6 +129,14 @@ TEST(a_warm_file_is_never_read_directly)
 {
     assert_int_equal(check_whole_read(0).warm_bytes, BYTES);
     assert_int_equal(storage.direct_calls, 0);
+}
+
+TEST(another_users_file_is_told_cold_from_warm_too)
+{
+    storage.foreign = true;
+    assert_int_equal(check_whole_read(0).warm_bytes, BYTES);
+    storage.cold = true;
+    assert_int_equal(check_whole_read(0).cold_bytes, BYTES);
 }
 
 TEST(a_cold_file_gets_few_large_direct_reads_however_small_its_ranges)
@@ -211,6 +230,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         FAULT_TEST(short_and_interrupted_calls_lose_nothing),
         FAULT_TEST(a_warm_file_is_never_read_directly),
+        FAULT_TEST(another_users_file_is_told_cold_from_warm_too),
         FAULT_TEST(a_cold_file_gets_few_large_direct_reads_however_small_its_ranges),
         FAULT_TEST(a_cold_file_that_was_read_lately_is_left_in_the_cache),
         FAULT_TEST(storage_that_refuses_direct_reads_gets_ordinary_ones),
