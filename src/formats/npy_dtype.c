@@ -25,6 +25,32 @@ static const struct {
     {'M', SIZE(8)},
 };
 
+/* NumPy never writes these, but it reads them, and headers that are written by hand have them. */
+static const struct {
+    const char *name;
+    const char *letters; /* each of which may follow a byte order */
+    const char *code;
+} aliases[] = {
+    {"bool", "?", "b1"},      {"int8", "b", "i1"},        {"int16", "h", "i2"},
+    {"int32", "i", "i4"},     {"int64", "lq", "i8"},      {"uint8", "B", "u1"},
+    {"uint16", "H", "u2"},    {"uint32", "I", "u4"},      {"uint64", "LQ", "u8"},
+    {"float16", "e", "f2"},   {"float32", "f", "f4"},     {"float64", "d", "f8"},
+    {"complex64", "F", "c8"}, {"complex128", "D", "c16"},
+};
+
+/* `code` is what is left of `text` after its byte order. */
+static void resolve_alias(tr_span text, tr_literal *code)
+{
+    for (size_t i = 0; i < TR_COUNT_OF(aliases); i++) {
+        if (tr_span_equals(text, aliases[i].name) ||
+            (code->end - code->next == 1 && strchr(aliases[i].letters, *code->next))) {
+            code->start = code->next = aliases[i].code;
+            code->end = code->start + strlen(code->start);
+            return;
+        }
+    }
+}
+
 static bool has_size(char kind, size_t size)
 {
     for (size_t i = 0; i < TR_COUNT_OF(numbers); i++) {
@@ -71,6 +97,7 @@ static tailrace_status read_code(tr_literal *in, tr_npy_dtype *dtype)
     dtype->big_endian = tr_literal_accept(&code, ">");
     if (!dtype->big_endian && code.next < code.end && strchr("<|=", *code.next))
         code.next++;
+    resolve_alias(text, &code);
     if (code.next < code.end)
         dtype->kind = *code.next++;
     if (dtype->kind == 'O')

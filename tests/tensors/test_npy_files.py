@@ -73,6 +73,21 @@ def test_a_header_from_python_2():
     assert np.load(io.BytesIO(resave(IN))).tolist() == [0x102]
 
 
+@pytest.mark.parametrize(
+    "descr",
+    [
+        *(np.dtype(code).name for code in NUMBERS),
+        *(">" + letter for letter in "?bBhHiIlLqQefdFD"),
+        "<f",
+        "B",
+    ],
+)
+def test_a_dtype_as_it_is_spelt_by_hand(descr):
+    header = f"{{'descr': '{descr}', 'fortran_order': False, 'shape': (2,)}}"
+    array = np.load(write(IN, with_header(header.encode(), bytes(range(32)))))
+    assert resave(IN) == saved(array.astype(array.dtype.newbyteorder("<")))
+
+
 def test_of_several_arrays_in_one_file_the_first_is_read():
     first = saved(np.arange(3))
     assert resave(write(IN, first + saved(np.arange(9)))) == first
