@@ -2,6 +2,7 @@
 #include "cli/load.h"
 
 #include <fnmatch.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <tailrace/option.h>
@@ -116,15 +117,25 @@ static bool open_input(job *work, tr_load_input *input)
 {
     const char *path = strcmp(input->path, "-") == 0 ? "/dev/stdin" : input->path;
     struct stat facts;
-    input->is_pipe = stat(path, &facts) == 0 && S_ISFIFO(facts.st_mode);
+    input->is_pipe =
+        stat(path, &facts) == 0 && (S_ISFIFO(facts.st_mode) || S_ISSOCK(facts.st_mode));
     if (input->is_pipe && work->load.verify)
         return TR_CLI_FAIL(input->path, "a pipe cannot be read again, as --verify needs");
     return tr_cli_check(NULL, tailrace_tensors_open(path, &input->tensors)) &&
            choose_tensors(work, input);
 }
 
+/* Every input and every shard stays open, and the usual soft limit is 1024. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 static bool open_inputs(job *work)
 {
+    allow_many_files();
     for (size_t i = 0; i < work->load.inputs.count; i++) {
         if (!open_input(work, &work->load.inputs.items[i]))
             return false;

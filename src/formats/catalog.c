@@ -1,5 +1,7 @@
 #include "formats/catalog.h"
 
+#include <search.h>
+
 #include "base/error.h"
 
 static tailrace_status no_memory(void)
@@ -85,10 +87,14 @@ tailrace_status tr_catalog_index(tr_catalog *catalog)
     return TAILRACE_OK;
 }
 
-static tailrace_status sort_pairs(tr_pairs *pairs)
+static void sort_pairs(tr_pairs *pairs)
 {
     if (pairs->count > 0)
         qsort(pairs->items, pairs->count, sizeof *pairs->items, compare_keys);
+}
+
+static tailrace_status check_keys_differ(const tr_pairs *pairs)
+{
     for (size_t i = 1; i < pairs->count; i++) {
         if (compare_keys(&pairs->items[i - 1], &pairs->items[i]) == 0)
             return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "the key " TR_NAME " is there twice",
@@ -107,18 +113,38 @@ static tailrace_status read_pair(tr_strict *in, const char *key, void *pairs)
 tailrace_status tr_pairs_read(tr_strict *in, tr_pairs *pairs)
 {
     TR_TRY(tr_strict_object(in, read_pair, pairs));
-    return sort_pairs(pairs);
+    sort_pairs(pairs);
+    return check_keys_differ(pairs);
 }
 
-tailrace_status tr_pairs_merge(tr_pairs *pairs, const tr_pairs *more)
+static int compare_texts(const void *a, const void *b)
 {
-    const size_t old_count = pairs->count;
+    return strcmp(a, b);
+}
+
+tailrace_status tr_merger_add(tr_merger *merger, const tr_pairs *more)
+{
+    tr_pairs *pairs = &merger->pairs;
     for (size_t i = 0; i < more->count; i++) {
-        const tr_pairs old = {.items = pairs->items, .count = old_count};
-        if (!tr_pairs_find(&old, more->items[i].key))
-            TR_TRY(add_pair(pairs, more->items[i].key, more->items[i].value));
+        if (tfind(more->items[i].key, &merger->keys, compare_texts))
+            continue;
+        TR_TRY(add_pair(pairs, more->items[i].key, more->items[i].value));
+        if (!tsearch(pairs->items[pairs->count - 1].key, &merger->keys, compare_texts))
+            return no_memory();
     }
-    return pairs->count > old_count ? sort_pairs(pairs) : TAILRACE_OK;
+    return TAILRACE_OK;
+}
+
+static void leave_to_its_pair(void *key)
+{
+    (void)key;
+}
+
+tr_pairs tr_merger_finish(tr_merger *merger)
+{
+    tdestroy(merger->keys, leave_to_its_pair);
+    sort_pairs(&merger->pairs);
+    return merger->pairs;
 }
 
 const tr_stored_tensor *tr_catalog_find(const tr_catalog *catalog, const char *name)

@@ -38,8 +38,17 @@ tailrace_status tr_catalog_index(tr_catalog *catalog);
 /* Fills empty pairs from the object that comes next, which must hold strings, and no key twice. */
 tailrace_status tr_pairs_read(tr_strict *in, tr_pairs *pairs);
 
+/* Makes one list of pairs from many, and sorts only once. It starts as zero. */
+typedef struct tr_merger {
+    tr_pairs pairs;
+    void *keys; /* a search tree */
+} tr_merger;
+
 /* Copies those of `more` whose keys are new. */
-tailrace_status tr_pairs_merge(tr_pairs *pairs, const tr_pairs *more);
+tailrace_status tr_merger_add(tr_merger *merger, const tr_pairs *more);
+
+/* Ends the merger, also after a failure. The pairs are the caller's. */
+tr_pairs tr_merger_finish(tr_merger *merger);
 
 /* NULL for what is not there. The first needs the index. */
 const tr_stored_tensor *tr_catalog_find(const tr_catalog *catalog, const char *name);

@@ -14,6 +14,7 @@
 /* Takes the file over, also on failure. */
 static tailrace_status keep_file(tailrace_tensors *tensors, tailrace_file *file)
 {
+    /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
     if (TR_LIST_ADD(tensors->files, file))
         return TAILRACE_OK;
     tailrace_file_close(file);
@@ -25,6 +26,7 @@ typedef struct checkpoint {
     const tr_shard_index *index;
     tailrace_tensors *tensors;
     uint64_t header_bytes;
+    tr_merger metadata;
 } checkpoint;
 
 /* The index settles which shard a tensor comes from. One that it does not list is still there. */
@@ -49,7 +51,7 @@ static tailrace_status add_header(checkpoint *all, size_t shard, const tr_header
         return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "the shards' headers are past the limit of %s",
                        tr_format_size(MAX_HEADER_BYTES).text);
     TR_TRY(add_tensors(all, shard, &header->catalog));
-    return tr_pairs_merge(&all->tensors->catalog.metadata, &header->catalog.metadata);
+    return tr_merger_add(&all->metadata, &header->catalog.metadata);
 }
 
 /* Beside the index as it was named, not beside what that name may be a link to. */
@@ -66,7 +68,11 @@ static tailrace_status open_shard(const checkpoint *all, const char *name, tailr
     if (!S_ISREG(facts.st_mode)) /* to open a pipe is to wait for a writer */
         return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "%s: the shard " TR_NAME " is not a plain file",
                        all->path, name);
-    return tailrace_file_open(path, file);
+    const tailrace_status status = tailrace_file_open(path, file);
+    if (status != TAILRACE_OK && tailrace_last_errno() == EMFILE)
+        return tr_fail_io(EMFILE, "%s: `ulimit -n` is too low to keep its %zu shards open",
+                          all->path, all->index->shards.count);
+    return status;
 }
 
 static tailrace_status blame_index(const checkpoint *all, tailrace_status status)
@@ -103,8 +109,11 @@ static tailrace_status check_complete(const checkpoint *all)
 
 static tailrace_status open_checkpoint(checkpoint *all)
 {
-    for (size_t shard = 0; shard < all->index->shards.count; shard++)
-        TR_TRY(add_shard(all, shard));
+    tailrace_status status = TAILRACE_OK;
+    for (size_t shard = 0; shard < all->index->shards.count && status == TAILRACE_OK; shard++)
+        status = add_shard(all, shard);
+    all->tensors->catalog.metadata = tr_merger_finish(&all->metadata);
+    TR_TRY(status);
     return blame_index(all, check_complete(all));
 }
 

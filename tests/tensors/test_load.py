@@ -1,13 +1,15 @@
 """tailrace load: what it lists, chooses and reports."""
 
 import os
+import resource
+import socket
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 from command import TAILRACE, refuse, report, run, saved, succeed, with_header
-from samples import entry, framed, model, write
+from samples import entry, framed, index, model, write
 
 TENSORS = {"l.0.w": ("BF16", [64, 32]), "l.1.w": ("F32", []), "head[0]": ("U8", [3 << 20])}
 
@@ -62,6 +64,41 @@ def test_a_subset_of_a_pipe(path):
     result = report("load", "--only", "head*", "-", input=path.read_bytes())
     assert (names(result), result["limited_by"]) == (["head[0]"], "pipe")
     assert "cannot be read again" in refuse("load", "--verify", "-", input=path.read_bytes())
+
+
+def test_standard_input_that_is_a_socket():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(model({"a": ("U8", [5])}))
+        result = report("load", "-", stdin=theirs)
+    assert (names(result), result["limited_by"]) == (["a"], "pipe")
+
+
+def test_standard_input_that_is_a_named_pipe_whose_writer_has_finished():
+    os.mkfifo("pipe")
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        write("pipe", model({"a": ("U8", [5])}))
+        assert names(report("load", "-", stdin=pipe)) == ["a"]
+
+
+def checkpoint(shards, keys=0):
+    for i in range(shards):
+        write(str(i), model({str(i): ("U8", [1])}, {f"{k}.{i}": "" for k in range(keys)}))
+    return index({str(i): str(i) for i in range(shards)})
+
+
+def test_more_shards_than_files_may_be_open():
+    def limited(*limits):
+        return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limits)}
+
+    path = checkpoint(50)
+    assert report("load", path, **limited(32, 128))["bytes"] == 50
+    assert "`ulimit -n` is too low to keep its 50" in refuse("load", path, **limited(32, 32))
+
+
+def test_the_metadata_of_many_shards_is_all_there_and_in_order():
+    metadata = report("load", "--list", checkpoint(100, keys=20))["inputs"][0]["metadata"]
+    assert list(metadata) == sorted(f"{k}.{i}" for k in range(20) for i in range(100))
 
 
 @pytest.mark.backend
