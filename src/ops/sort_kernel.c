@@ -88,29 +88,49 @@ static tailrace_status measure_scratch(const tr_sort_kernel *kernel, size_t coun
                                   : TAILRACE_OK);
 }
 
-/* One block holds the keys, the spare keys and the scratch. The pool rounds its size up. */
+static size_t side_bytes(const tr_sort_kernel *kernel, size_t count)
+{
+    return tr_round_up(count * kernel->argument.codec.bytes, ALIGNMENT);
+}
+
+/* Finds the most keys, up to `count`, that fit with their spare keys and their scratch. */
+static tailrace_status fit(tr_sort_kernel *kernel, size_t count, size_t budget)
+{
+    size_t too_many = tr_min(count, budget / 2 / kernel->argument.codec.bytes) + 1;
+    kernel->capacity = 0;
+    for (size_t tried = too_many - 1; tried > kernel->capacity;
+         tried = kernel->capacity + (too_many - kernel->capacity) / 2) {
+        size_t scratch_bytes;
+        TR_TRY(measure_scratch(kernel, tried, &scratch_bytes));
+        if (2 * side_bytes(kernel, tried) > tr_minus(budget, scratch_bytes)) {
+            too_many = tried;
+            continue;
+        }
+        kernel->capacity = tried;
+        kernel->argument.scratch_bytes = scratch_bytes;
+    }
+    return TAILRACE_OK;
+}
+
+/* One block holds all three. The pool rounds its size up. */
 static tailrace_status allocate(tr_sort_kernel *kernel, size_t count, size_t budget)
 {
     tr_sort_argument *argument = &kernel->argument;
-    const size_t width = argument->codec.bytes;
-    budget -= budget % tr_pool_size_step(TR_ALLOCATE_DEVICE, budget);
-    TR_TRY(measure_scratch(kernel, tr_min(count, budget / 2 / width), &argument->scratch_bytes));
-    const size_t room = tr_minus(budget, argument->scratch_bytes) / 2 / ALIGNMENT * ALIGNMENT;
-    kernel->capacity = tr_min(count, room / width);
+    TR_TRY(fit(kernel, count, budget - budget % tr_pool_size_step(TR_ALLOCATE_DEVICE, budget)));
     if (kernel->capacity < tr_min(count, MIN_KEYS))
         return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "%s of device memory is too little to sort in",
                        tr_format_size(budget).text);
 
-    const size_t side_bytes = tr_round_up(kernel->capacity * width, ALIGNMENT);
-    kernel->memory_bytes = 2 * side_bytes + argument->scratch_bytes;
+    const size_t side = side_bytes(kernel, kernel->capacity);
+    kernel->memory_bytes = 2 * side + argument->scratch_bytes;
     const tailrace_buffer_options wanted = {.struct_size = sizeof wanted,
                                             .bytes = kernel->memory_bytes,
                                             .kind = TAILRACE_MEMORY_DEVICE};
     TR_TRY(tailrace_buffer_create(&wanted, &kernel->memory));
     char *start = tailrace_buffer_device_address(kernel->memory);
     argument->keys = start;
-    argument->spare = start + side_bytes;
-    argument->scratch = start + 2 * side_bytes;
+    argument->spare = start + side;
+    argument->scratch = start + 2 * side;
     return TAILRACE_OK;
 }
 

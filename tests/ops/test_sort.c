@@ -89,12 +89,23 @@ TEST(any_count_up_to_the_capacity_is_sorted)
 
 TEST(a_budget_is_kept_and_mostly_used)
 {
-    const element type = elements[3];
-    for (size_t budget = 300 * TR_KIB; budget < 3 * TR_MIB; budget *= 3) {
+    const size_t budget = 200 * TR_KIB;
+    for (size_t type = 0; type < TR_COUNT_OF(elements); type++) {
         tr_sort_kernel kernel;
-        open_kernel(&kernel, type, SIZE_MAX, budget);
+        open_kernel(&kernel, elements[type], SIZE_MAX, budget);
         assert_in_range(kernel.memory_bytes, budget / 2, budget);
-        check_sort(&kernel, type, kernel.capacity, 0xff);
+        check_sort(&kernel, elements[type], kernel.capacity, 0xff);
+        tr_sort_kernel_close(&kernel);
+    }
+}
+
+/* A few are sorted as wider keys on a GPU, unless there is room for many. */
+TEST(narrow_keys_are_sorted_in_a_large_block_too)
+{
+    for (size_t type = 0; elements[type].bytes < 4; type++) {
+        tr_sort_kernel kernel;
+        open_kernel(&kernel, elements[type], 16 * TR_MIB, TR_GIB);
+        check_sort(&kernel, elements[type], 70001, 0xff);
         tr_sort_kernel_close(&kernel);
     }
 }
@@ -133,6 +144,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_count_up_to_the_capacity_is_sorted),
         cmocka_unit_test(a_budget_is_kept_and_mostly_used),
+        cmocka_unit_test(narrow_keys_are_sorted_in_a_large_block_too),
     };
     use_a_team();
     if (argc > 1 && strcmp(argv[1], "--huge") == 0)
