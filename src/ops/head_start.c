@@ -25,6 +25,8 @@ struct tr_head_start {
     tr_job job;
     tr_head_start_work work;
     tr_file_map output;
+    size_t done; /* bytes, before the job */
+    bool running;
 };
 
 static void read_ahead(const tailrace_file *file, size_t first, size_t end)
@@ -39,17 +41,25 @@ static void prepare_stretch(void *context, size_t index)
 {
     const tr_head_start *start = context;
     const tr_head_start_work *work = &start->work;
-    const size_t first = index * TASK_BYTES;
+    const size_t first = start->done + index * TASK_BYTES;
     const size_t end = first + TASK_BYTES;
     if (first < work->input_bytes && tr_file_is_cold(work->input, first))
         read_ahead(work->input, first, tr_min(end, work->input_bytes));
 
-    for (size_t at = first; at < tr_min(end, work->output_bytes); at += TR_HUGE_PAGE)
-        tr_file_map_prepare(&start->output, at);
+    if (first < work->output_bytes)
+        tr_file_map_prepare(&start->output, first, tr_min(end, work->output_bytes) - first);
 
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
     for (size_t at = first; at < tr_min(end, work->memory_bytes); at += page)
         ((volatile char *)work->memory)[at] = 0;
+}
+
+static void start_job(tr_head_start *start, size_t end)
+{
+    const size_t helpers = start->work.mapped_bytes / TASK_BYTES;
+    tr_job_open(&start->job, prepare_stretch, start, 1 + helpers, TR_NUMA_UNKNOWN);
+    tr_job_release(&start->job, tr_divide_up(end - start->done, TASK_BYTES));
+    start->running = true;
 }
 
 tr_head_start *tr_head_start_begin(const tr_head_start_work *work)
@@ -60,20 +70,36 @@ tr_head_start *tr_head_start_begin(const tr_head_start_work *work)
     tr_head_start *start = aligned_alloc(alignof(tr_head_start), sizeof *start);
     if (!start)
         return NULL;
-    start->work = *work;
+    *start = (tr_head_start){.work = *work};
     const size_t most = tr_min(host->memory_available, host->memory_limit) / MEMORY_PER_OUTPUT;
     const bool mapped = tr_file_map_open(work->output, 0, work->output_bytes, &start->output);
     start->work.output_bytes = mapped ? tr_min(work->output_bytes, most) : 0;
-    tr_job_open(&start->job, prepare_stretch, start, host->threads, TR_NUMA_UNKNOWN);
-    tr_job_release(&start->job, tr_divide_up(work->input_bytes, TASK_BYTES));
+    start_job(start, work->input_bytes);
     return start;
+}
+
+void tr_head_start_pause(tr_head_start *start)
+{
+    if (!start || !start->running)
+        return;
+    tr_job_close(&start->job);
+    start->running = false;
+    start->done += tr_job_finished(&start->job) * TASK_BYTES;
+    start->work.input_bytes = 0;
+    start->work.memory_bytes = 0;
+}
+
+void tr_head_start_resume(tr_head_start *start)
+{
+    if (start && start->done < start->work.output_bytes)
+        start_job(start, start->work.output_bytes);
 }
 
 void tr_head_start_end(tr_head_start *start)
 {
     if (!start)
         return;
-    tr_job_close(&start->job);
+    tr_head_start_pause(start);
     tr_file_map_close(&start->output);
     free(start);
 }

@@ -23,6 +23,7 @@ struct tr_sort {
     tailrace_file_info output;
     tr_head_start *head_start;
     tr_sort_kernel kernel;
+    bool team_sorts; /* and so is not idle while the kernel runs */
     tr_sort_runs runs;
     tr_sort_runs longer_runs; /* of a merge that is not the last */
     size_t memory_for_runs;   /* of both kinds */
@@ -111,7 +112,7 @@ static tailrace_status check_end(const tr_sort *sort)
     return got ? TR_FAIL(TAILRACE_ERROR_BAD_FILE, "%s: bytes follow the array", name) : TAILRACE_OK;
 }
 
-/* Fills the device from the input, and sorts what came. */
+/* Fills the device from the input, and sorts what came. The output gets more pages meanwhile. */
 static tailrace_status make_run(tr_sort *sort, size_t *count)
 {
     const tr_sort_job *job = &sort->job;
@@ -139,12 +140,19 @@ static tailrace_status make_run(tr_sort *sort, size_t *count)
     }
     *count = filled / key_bytes(sort);
     TR_TRY(tr_sort_kernel_enqueue(&sort->kernel, TR_SORT_ENCODE, *count));
-    return tr_sort_kernel_enqueue(&sort->kernel, TR_SORT_ORDER, *count);
+    TR_TRY(tr_sort_kernel_enqueue(&sort->kernel, TR_SORT_ORDER, *count));
+    if (!sort->team_sorts)
+        tr_head_start_resume(sort->head_start);
+    const tailrace_status status = tailrace_stream_wait(NULL);
+    tr_head_start_pause(sort->head_start);
+    return status;
 }
 
 static tailrace_status write_elements(tr_sort *sort, size_t count)
 {
     const tr_sort_job *job = &sort->job;
+    tr_head_start_end(sort->head_start);
+    sort->head_start = NULL;
     TR_TRY(tr_sort_kernel_enqueue(&sort->kernel, TR_SORT_DECODE, count));
     TR_TRY(tailrace_stream_wait(NULL));
     const uint64_t start = tr_now_ns();
@@ -228,8 +236,16 @@ static tailrace_status sort_all(tr_sort *sort)
     return merge_runs(sort);
 }
 
-/* Where the device's memory is the host's, it counts against both budgets. If runs are needed
- * there, they get most of it. */
+/* All, if the keys then fit at once. Runs that can stay in memory get most of it; those that spill
+ * anyway had better be long. */
+static size_t kernel_share(size_t bytes, size_t memory)
+{
+    if (bytes <= memory / 16 * 7)
+        return memory;
+    return bytes <= memory / 4 * 3 ? memory / 4 : memory / 2;
+}
+
+/* Where the device's memory is the host's, it counts against both budgets. */
 static tailrace_status open_kernel(tr_sort *sort, const char *module)
 {
     const tr_sort_job *job = &sort->job;
@@ -240,12 +256,13 @@ static tailrace_status open_kernel(tr_sort *sort, const char *module)
     TR_TRY(tailrace_device_describe(number, &device));
     TR_TRY(tailrace_pool_describe(TAILRACE_POOL_DEVICE, &pool));
 
+    sort->team_sorts = device.backend == TAILRACE_BACKEND_HOST;
     const bool shared = tr_device_uses_host_memory(&device);
     const size_t host = sort->host.data_bytes;
     const size_t bytes = tr_min(job->bytes, sort->input.seekable ? SIZE_MAX : PIPE_RUN_BYTES);
     size_t budget = tr_min(pool.budget_bytes, job->device_memory ? job->device_memory : SIZE_MAX);
     if (shared)
-        budget = tr_min(budget, job->bytes <= host / 16 * 7 ? host : host / 4);
+        budget = tr_min(budget, kernel_share(job->bytes, host));
     TR_TRY(tr_sort_kernel_open(&sort->kernel, job->codec, module,
                                tr_max(bytes / key_bytes(sort), 1), budget));
     sort->memory_for_runs = host - (shared ? sort->kernel.memory_bytes : 0);
@@ -256,8 +273,7 @@ static tailrace_status open_kernel(tr_sort *sort, const char *module)
 tailrace_status tr_sort_run(tr_sort *sort, const char *module, tr_sort_report *report)
 {
     TR_TRY(open_kernel(sort, module));
-    tr_head_start_end(sort->head_start);
-    sort->head_start = NULL;
+    tr_head_start_pause(sort->head_start);
     if (sort->job.bytes != TR_SORT_TO_END)
         expect(sort, sort->job.bytes);
     TR_TRY(sort_all(sort));
@@ -287,6 +303,7 @@ static tailrace_status get_ready(tr_sort *sort)
         .input_bytes = job->input_offset + job->bytes,
         .output = job->output,
         .output_bytes = job->header_bytes + job->bytes,
+        .mapped_bytes = sort->host.mapped_bytes,
         .memory = sort->runs.memory,
         .memory_bytes =
             needs_runs ? tr_min(sort->runs.memory_bytes, tr_minus(host, job->device_memory)) : 0,

@@ -7,6 +7,7 @@
 
 #include "base/host.h"
 #include "base/team.h"
+#include "memory/pages.h"
 #include "ops/sort_keys.h"
 
 /* Out of cache, more buckets than these thrash the TLB. */
@@ -302,6 +303,7 @@ void tr_sort_twin(const tailrace_launch *launch, tailrace_dim3 block_index)
     const tr_sort_argument *work = launch->argument;
     const range whole = {work->keys, work->spare, work->keys, work->count, work->codec.bytes};
     if (work->step == TR_SORT_ORDER) {
+        tr_pages_prepare(whole.room, whole.count * whole.width);
         sort_together(work, whole);
     } else {
         teamwork team = divide(work, whole);

@@ -221,8 +221,10 @@ static tailrace_status check_against_files(file_batch *b, const located_range *r
 /* Over a coherent link, the GPU itself would store to the file's pages. */
 static bool may_map(const file_batch *b, const located_range *located)
 {
-    return !b->reading && located->range.bytes >= TR_FILE_MAP_MIN_BYTES && b->scope &&
-           !tr_scope_device(b->scope)->host_page_tables;
+    if (b->reading || located->range.bytes < TR_FILE_MAP_MIN_BYTES || !b->scope)
+        return false;
+    const tailrace_device_info *device = tr_scope_device(b->scope);
+    return device->backend == TAILRACE_BACKEND_HOST || !device->host_page_tables;
 }
 
 static tailrace_status write_large(file_batch *b, located_range rest)

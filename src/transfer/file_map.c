@@ -24,12 +24,11 @@
 /* Small pages take hundreds. */
 #define MAX_FAULTS_PER_HUGE_PAGE 8
 
-typedef struct advice {
+typedef struct window {
     char *start;
     char *end;
-    int kind;
     atomic_bool refused;
-} advice;
+} window;
 
 static char *round_down(char *address, size_t unit)
 {
@@ -37,23 +36,42 @@ static char *round_down(char *address, size_t unit)
 }
 
 /* One thread to a huge page. */
-static void advise_huge_page(void *context, size_t index)
+static void populate_huge_page(void *context, size_t index)
 {
-    advice *whole = context;
+    window *whole = context;
     char *page = round_down(whole->start, TR_HUGE_PAGE) + index * TR_HUGE_PAGE;
-    char *start = index == 0 ? round_down(whole->start, (size_t)sysconf(_SC_PAGESIZE)) : page;
+    char *start = index == 0 ? whole->start : page;
     const size_t bytes =
         tr_min((size_t)(whole->end - start), TR_HUGE_PAGE - (size_t)(start - page));
-    if (madvise(start, bytes, whole->kind) != 0)
+    if (madvise(start, bytes, MADV_POPULATE_WRITE) != 0)
         atomic_store(&whole->refused, true);
 }
 
-static bool advise(const tr_file_map *map, size_t offset, size_t bytes, int kind)
+static window window_on(const tr_file_map *map, size_t offset, size_t bytes)
 {
-    advice whole = {map->address + offset, map->address + offset + bytes, kind, false};
-    const size_t pages = tr_divide_up((uintptr_t)whole.start % TR_HUGE_PAGE + bytes, TR_HUGE_PAGE);
-    tr_team_run(advise_huge_page, &whole, pages, TR_MAX_THREADS);
+    char *start = map->address + offset;
+    return (window){round_down(start, (size_t)sysconf(_SC_PAGESIZE)), start + bytes, false};
+}
+
+static bool populate(const tr_file_map *map, size_t offset, size_t bytes)
+{
+    window whole = window_on(map, offset, bytes);
+    const size_t span = (size_t)(whole.end - round_down(whole.start, TR_HUGE_PAGE));
+    tr_team_run(populate_huge_page, &whole, tr_divide_up(span, TR_HUGE_PAGE), TR_MAX_THREADS);
     return !atomic_load(&whole.refused);
+}
+
+/* The page cache keeps the bytes. The team would be no faster at this than one thread. */
+static void let_go(const tr_file_map *map, size_t offset, size_t bytes)
+{
+    const window whole = window_on(map, offset, bytes);
+    madvise(whole.start, (size_t)(whole.end - whole.start), MADV_DONTNEED);
+}
+
+/* A huge page that the mapping's end cut would be faulted in as hundreds of small ones. */
+static size_t mapped_bytes(const tr_file_map *map)
+{
+    return tr_round_up(map->lead_in + map->bytes, TR_HUGE_PAGE);
 }
 
 /* Others may need new blocks for a page that is stored to, and then answer a full disk with
@@ -78,7 +96,7 @@ static bool gets_huge_pages(const tr_file_map *map)
 {
     char *page = round_down(map->address + TR_HUGE_PAGE, TR_HUGE_PAGE);
     const long before = faults_so_far();
-    if (madvise(map->address - map->lead_in, map->lead_in + map->bytes, MADV_HUGEPAGE) != 0 ||
+    if (madvise(map->address - map->lead_in, mapped_bytes(map), MADV_HUGEPAGE) != 0 ||
         madvise(page, TR_HUGE_PAGE, MADV_POPULATE_WRITE) != 0)
         return false;
     const long faults = faults_so_far() - before;
@@ -92,7 +110,7 @@ bool tr_file_map_open(tailrace_file *file, uint64_t offset, size_t bytes, tr_fil
         !tr_options_get()->huge_pages || !overwrites_in_place(file) ||
         fallocate(file->fd, 0, (off_t)offset, (off_t)bytes) != 0)
         return false;
-    char *start = mmap(NULL, map->lead_in + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file->fd,
+    char *start = mmap(NULL, mapped_bytes(map), PROT_READ | PROT_WRITE, MAP_SHARED, file->fd,
                        (off_t)(offset - map->lead_in));
     if (start == MAP_FAILED)
         return false;
@@ -105,19 +123,20 @@ bool tr_file_map_open(tailrace_file *file, uint64_t offset, size_t bytes, tr_fil
 void tr_file_map_close(tr_file_map *map)
 {
     if (map->address)
-        munmap(map->address - map->lead_in, map->lead_in + map->bytes);
+        munmap(map->address - map->lead_in, mapped_bytes(map));
     map->address = NULL;
 }
 
 /* A fault that has to make the page falls back on the lock of all of the process's mappings. The
  * load gets that over with, so that the store's work is done without. */
-void tr_file_map_prepare(const tr_file_map *map, size_t offset)
+void tr_file_map_prepare(const tr_file_map *map, size_t offset, size_t bytes)
 {
-    volatile char *byte = map->address + offset;
-    (void)*byte;
-    *byte = 0;
-    char *page = round_down(map->address + offset, TR_HUGE_PAGE);
-    madvise(page, tr_min(TR_HUGE_PAGE, (size_t)(map->address + map->bytes - page)), MADV_DONTNEED);
+    for (size_t at = offset; at < offset + bytes; at += TR_HUGE_PAGE) {
+        volatile char *byte = map->address + at;
+        (void)*byte;
+        *byte = 0;
+    }
+    let_go(map, offset, bytes);
 }
 
 /* The pages are made first: in the copy itself, the whole team would wait for the same one. That
@@ -133,10 +152,10 @@ tailrace_status tr_file_write_mapped(tailrace_file_range range, void *stream, tr
     tailrace_status status = TAILRACE_OK;
     for (size_t at = 0; at < range.bytes && status == TAILRACE_OK; at = *written) {
         const size_t bytes = tr_min(range.bytes - at, TR_FILE_MAP_WINDOW - (at ? 0 : map.lead_in));
-        if (!advise(&map, at, bytes, MADV_POPULATE_WRITE))
+        if (!populate(&map, at, bytes))
             break;
         status = tailrace_memcpy_async(map.address + at, (char *)range.address + at, bytes, stream);
-        advise(&map, at, bytes, MADV_DONTNEED);
+        let_go(&map, at, bytes);
         *written += bytes;
         if (status == TAILRACE_OK)
             status = tr_meter_add(meter, bytes);
