@@ -39,25 +39,31 @@ def are_equal(first: Path, second: Path, size: int) -> bool:
         return all(pool.map(same_at, range(0, size + 1, PIECE)))
 
 
-def race(tailrace: str, folder: Path, size: int, rounds: int) -> dict[str, list[float]]:
+def race(tailrace: str, folder: Path, size: int) -> dict[str, float]:
     commands = {
         "tailrace": [tailrace, "sort", "--backend", "cuda", "--dtype", "uint64"],
         "script": [sys.executable, "-c", SCRIPT],
     }
-    seconds: dict[str, list[float]] = {name: [] for name in commands}
-    write_random(folder / "keys", size)
-    for _ in range(rounds):
-        for name, command in commands.items():
-            start = time.perf_counter()
-            subprocess.run(
-                [*command, folder / "keys", folder / name], check=True, stdout=subprocess.DEVNULL
-            )
-            seconds[name].append(time.perf_counter() - start)
-        if not are_equal(folder / "tailrace", folder / "script", size):
-            sys.exit("the two outputs differ")
-        for name in commands:
-            (folder / name).unlink()
+    seconds = {}
+    for name, command in commands.items():
+        start = time.perf_counter()
+        subprocess.run(
+            [*command, folder / "keys", folder / name], check=True, stdout=subprocess.DEVNULL
+        )
+        seconds[name] = time.perf_counter() - start
+    if not are_equal(folder / "tailrace", folder / "script", size):
+        sys.exit("the two outputs differ")
+    for name in commands:
+        (folder / name).unlink()
     return seconds
+
+
+def show(label: str, seconds: dict[str, float]) -> None:
+    ours, theirs = seconds["tailrace"], seconds["script"]
+    print(
+        f"{label}: tailrace {ours:.3f} s, script {theirs:.3f} s, {theirs / ours:.1f} times",
+        flush=True,
+    )
 
 
 def main() -> None:
@@ -66,13 +72,17 @@ def main() -> None:
     parser.add_argument("--gib", type=int, default=4)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:
-        race(arguments.tailrace, Path(folder), PIECE, 1)  # brings both programs into the cache
-        seconds = race(arguments.tailrace, Path(folder), arguments.gib << 30, arguments.rounds)
-    for name, times in seconds.items():
-        print(f"{name}: {statistics.median(times):.3f} s ({min(times):.3f} to {max(times):.3f})")
-    ratio = statistics.median(seconds["script"]) / statistics.median(seconds["tailrace"])
-    print(f"{ratio:.1f} times the script")
+    size = arguments.gib << 30
+    rounds = []
+    with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as path:
+        folder = Path(path)
+        write_random(folder / "keys", PIECE)
+        show("warming up, on 16 MiB", race(arguments.tailrace, folder, PIECE))
+        write_random(folder / "keys", size)
+        for number in range(1, arguments.rounds + 1):
+            rounds.append(race(arguments.tailrace, folder, size))
+            show(f"round {number}", rounds[-1])
+    show("medians", {name: statistics.median(one[name] for one in rounds) for name in rounds[0]})
 
 
 if __name__ == "__main__":

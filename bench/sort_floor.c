@@ -47,9 +47,9 @@ typedef struct mapping {
 static void store_huge_page(void *context, size_t index)
 {
     const mapping *both = context;
-    char *page = both->file + index * TR_HUGE_PAGE;
-    memcpy(page, both->source + index * TR_HUGE_PAGE % SOURCE_BYTES, TR_HUGE_PAGE);
-    madvise(page, TR_HUGE_PAGE, MADV_DONTNEED);
+    const size_t offset = index * TR_HUGE_PAGE;
+    memcpy(both->file + offset, both->source + offset % SOURCE_BYTES, TR_HUGE_PAGE);
+    madvise(both->file + offset, TR_HUGE_PAGE, MADV_DONTNEED); /* cheaper now than at the end */
 }
 
 static bool write_mapped(int fd, const char *source, size_t bytes)
@@ -58,6 +58,7 @@ static bool write_mapped(int fd, const char *source, size_t bytes)
     if (file == MAP_FAILED)
         return false;
     madvise(file, bytes, MADV_HUGEPAGE);
+    madvise(file, bytes, MADV_RANDOM);
     tr_team_run(store_huge_page, &(mapping){file, source}, bytes / TR_HUGE_PAGE, TR_MAX_THREADS);
     return munmap(file, bytes) == 0;
 }
