@@ -1,4 +1,4 @@
-"""Loading a cached model. Each turn allocates its device memory anew."""
+"""Loading a cached model. A turn that allocates gets its device memory from the driver."""
 
 # mypy: disable-error-code="import-not-found"
 
@@ -117,6 +117,8 @@ def tuned_rivals(path: Path) -> list[Entry]:
 def loading(size: int, rounds: int) -> None:
     model = make_model(size)
 
+    existing = {name: torch.zeros_like(tensor) for name, tensor in model.items()}
+
     def is_right(found: Tensors) -> bool:
         return all(torch.equal(torch.from_dlpack(found[name]), model[name]) for name in model)
 
@@ -130,6 +132,9 @@ def loading(size: int, rounds: int) -> None:
                 empty_cache,
             ),
             Entry("tailrace.load", lambda _: tailrace.load(path)),
+            Entry(
+                "the same, with out=: no allocation", lambda _: tailrace.load(path, out=existing)
+            ),
             Entry("safetensors.torch.load_file", lambda _: load_file(path, DEVICE), empty_cache),
             *tuned_rivals(path),
         ]

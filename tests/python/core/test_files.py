@@ -114,6 +114,15 @@ def test_tied_weights_need_only_one_name_in_the_file(model):
     assert_same(shared, model["embed"])
 
 
+def test_a_file_that_is_cut_short_while_it_is_open_is_an_error(model, no_leak):
+    def cut_the_file(_):
+        os.truncate("model.safetensors", 1)
+        return True
+
+    with pytest.raises((OSError, ValueError), match=r"model\.safetensors"):
+        tailrace.load("model.safetensors", keys=cut_the_file)
+
+
 def test_dropping_a_tensor_frees_it_alone(no_leak):
     tailrace.save("a.safetensors", {"a": noise(2 * MIB), "b": noise(2 * MIB)})
     tailrace.trim()
