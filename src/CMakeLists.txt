@@ -33,7 +33,7 @@ add_library(tailrace_objects OBJECT
   backend/cuda/driver.c
   backend/host/host_backend.c
   backend/host/host_stream.c
-    formats/catalog.c
+  formats/catalog.c
   formats/dtype.c
   formats/literal.c
   formats/npy.c
@@ -46,7 +46,6 @@ add_library(tailrace_objects OBJECT
   formats/stranger.c
   formats/strict_json.c
   formats/utf8.c
-
   memory/block.c
   memory/budget.c
   memory/buffer.c
@@ -63,14 +62,13 @@ add_library(tailrace_objects OBJECT
   pipeline/pipeline.c
   pipeline/plan.c
   pipeline/port.c
-    pipeline/run.c
+  pipeline/run.c
   tensors/folder.c
   tensors/header.c
   tensors/open.c
   tensors/read.c
   tensors/save.c
   tensors/tensors.c
-
   transfer/acquire.c
   transfer/async_copy.c
   transfer/batch.c
@@ -81,6 +79,7 @@ add_library(tailrace_objects OBJECT
   transfer/file.c
   transfer/file_access.c
   transfer/file_batch.c
+  transfer/file_cargo.c
   transfer/file_create.c
   transfer/file_map.c
   transfer/file_pour.c

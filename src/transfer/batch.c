@@ -189,8 +189,10 @@ tailrace_status tailrace_memcpy_batch(const tailrace_copy_range *ranges, size_t 
     TR_REQUIRE(ranges);
 
     tr_scope scope;
-    batch b = {
-        .scope = &scope, .meter = {wanted.progress, wanted.user}, .ranges = ranges, .count = count};
+    batch b = {.scope = &scope,
+               .meter = {.progress = wanted.progress, .user = wanted.user},
+               .ranges = ranges,
+               .count = count};
     TR_TRY(tr_stream_enter(wanted.stream, &scope, &b.stream));
     tailrace_status status = run_batch(&b);
     tr_manifest_destroy(&b.on_device);
