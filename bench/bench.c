@@ -1,4 +1,6 @@
 /* tailrace bench: chooses the suites, and says what machine they ran on. */
+#include "bench/bench.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -7,9 +9,8 @@
 #include "bench/apart.h"
 #include "bench/rival.h"
 #include "bench/suite.h"
-#include "cli/cli.h"
-#include "cli/commands.h"
-#include "cli/table.h"
+#include "cli/common/cli.h"
+#include "cli/common/table.h"
 
 static const struct {
     const char *name;

@@ -1,7 +1,7 @@
 #include "bench/by_hand.h"
 
 #include "backend/cuda/driver.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 
 #define DRIVER(symbol, arguments) tr_cli_check(NULL, TR_CUDA(symbol, arguments))
 

@@ -5,7 +5,7 @@
 #include "bench/apart.h"
 #include "bench/copy_race.h"
 #include "bench/suite.h"
-#include "cli/table.h"
+#include "cli/common/table.h"
 #include "transfer/ring.h"
 
 #define MAX_CASES 64

@@ -7,7 +7,7 @@
 
 #include "bench/apart.h"
 #include "bench/rival.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 #include "transfer/ring.h"
 
 #define PAGE (4 * TR_KIB)

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/thread.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 
 #define MAX_THREADS 64
 

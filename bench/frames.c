@@ -12,8 +12,8 @@
 #include "bench/race.h"
 #include "bench/rival.h"
 #include "bench/suite.h"
-#include "cli/cli.h"
-#include "cli/table.h"
+#include "cli/common/cli.h"
+#include "cli/common/table.h"
 #include "ops/filter.h"
 #include "pipeline/frame_latency.h"
 

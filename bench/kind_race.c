@@ -2,7 +2,7 @@
 
 #include "bench/rival.h"
 #include "bench/touch.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 #include "memory/kind.h"
 
 #define UNCACHED_READ_BYTES (1 * TR_MIB)

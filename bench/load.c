@@ -16,7 +16,7 @@
 #include "bench/rival.h"
 #include "bench/storage.h"
 #include "bench/suite.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 
 #define COLD_ROUNDS 3
 

@@ -8,8 +8,8 @@
 #include "bench/kind_race.h"
 #include "bench/rival.h"
 #include "bench/suite.h"
-#include "cli/cli.h"
-#include "cli/table.h"
+#include "cli/common/cli.h"
+#include "cli/common/table.h"
 #include "memory/kind.h"
 
 #define BOTH_WAYS (1U << TR_WAY_TAILRACE | 1U << TR_WAY_DRIVER)

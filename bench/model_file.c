@@ -8,7 +8,7 @@
 #include "base/host.h"
 #include "bench/apart.h"
 #include "bench/race.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 #include "formats/safetensors.h"
 
 #define ELEMENT_BYTES 2

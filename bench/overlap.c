@@ -6,8 +6,8 @@
 #include "bench/churn_argument.h"
 #include "bench/overlap_race.h"
 #include "bench/suite.h"
-#include "cli/cli.h"
-#include "cli/table.h"
+#include "cli/common/cli.h"
+#include "cli/common/table.h"
 
 #define OURS TAILRACE_SCHEDULE_AUTO
 

@@ -5,7 +5,7 @@
 #include "bench/by_hand.h"
 #include "bench/churn.h"
 #include "bench/rival.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 #include "pipeline/observe.h"
 
 #define WEIGHED_BYTES (256 * TR_MIB)

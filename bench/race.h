@@ -6,8 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "cli/json.h"
-#include "cli/table.h"
+#include "cli/common/json.h"
+#include "cli/common/table.h"
 
 #define TR_RACE_MAX_WAYS 16
 #define TR_RACE_MAX_ROUNDS 31

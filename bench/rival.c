@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "backend/cuda/driver.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 
 #define DRIVER(symbol, arguments) tr_cli_check(NULL, TR_CUDA(symbol, arguments))
 

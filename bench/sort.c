@@ -16,7 +16,7 @@
 #include "bench/sort_floor.h"
 #include "bench/storage.h"
 #include "bench/suite.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 #include "transfer/file.h"
 
 #define FULL_BYTES (4 * TR_GIB)

@@ -10,7 +10,7 @@
 #include "base/team.h"
 #include "bench/race.h"
 #include "bench/rival.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 #include "memory/pages.h"
 
 /* The same bytes are written over and over, so that the source is no limit. */

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "bench/svg.h"
-#include "cli/json.h"
+#include "cli/common/json.h"
 
 typedef struct tr_bench_machine {
     tailrace_device_info device;

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/cli.h"
-#include "cli/text.h"
+#include "cli/common/cli.h"
+#include "cli/common/text.h"
 
 enum {
     WIDTH = 900,

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdio.h>
 
-#include "cli/output.h"
+#include "cli/common/output.h"
 
 typedef struct tr_svg {
     FILE *charts; /* in memory, since the header needs the height */

@@ -8,8 +8,8 @@
 #include "bench/race.h"
 #include "bench/rival.h"
 #include "bench/suite.h"
-#include "cli/cli.h"
-#include "cli/table.h"
+#include "cli/common/cli.h"
+#include "cli/common/table.h"
 #include "ops/transpose.h"
 
 /* The hand-written bands try this grid, a few times each, under every schedule. */

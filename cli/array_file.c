@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 #include "ops/sort_kernel.h"
 
 void tr_array_file_parse_dtype(tr_array_file *array, const char *text,

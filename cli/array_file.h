@@ -5,8 +5,8 @@
 
 #include <argp.h>
 
-#include "cli/dtype.h"
-#include "cli/input.h"
+#include "cli/common/dtype.h"
+#include "cli/common/input.h"
 #include "formats/npy.h"
 
 #define TR_ARRAY_DTYPE_HELP                                                                        \

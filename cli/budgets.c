@@ -7,7 +7,7 @@
 #include "base/cgroup.h"
 #include "base/host.h"
 #include "base/size.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 #include "ops/host_share.h"
 #include "transfer/file.h"
 

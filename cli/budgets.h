@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "cli/output.h"
+#include "cli/common/output.h"
 
 typedef struct tr_budgets {
     size_t device_memory; /* 0 for no limit of its own */

@@ -8,7 +8,6 @@ typedef struct tr_command {
     const char *summary;
 } tr_command;
 
-int tr_bench_main(int argc, char **argv);
 int tr_doctor_main(int argc, char **argv);
 int tr_frames_main(int argc, char **argv);
 int tr_info_main(int argc, char **argv);

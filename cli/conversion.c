@@ -1,7 +1,7 @@
 #include "cli/conversion.h"
 
 #include "base/thread.h"
-#include "cli/progress.h"
+#include "cli/common/progress.h"
 
 error_t tr_conversion_parse(int key, char *value, struct argp_state *state)
 {

@@ -2,9 +2,9 @@
 #ifndef TR_CLI_CONVERSION_H
 #define TR_CLI_CONVERSION_H
 
-#include "cli/cli.h"
-#include "cli/input.h"
-#include "cli/output.h"
+#include "cli/common/cli.h"
+#include "cli/common/input.h"
+#include "cli/common/output.h"
 
 /* The first member of a subcommand's own state. */
 typedef struct tr_conversion {

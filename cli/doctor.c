@@ -5,8 +5,8 @@
 
 #include <tailrace/option.h>
 
-#include "cli/cli.h"
 #include "cli/commands.h"
+#include "cli/common/cli.h"
 #include "doctor/machine/machine.h"
 #include "doctor/recording.h"
 #include "doctor/report/page.h"

@@ -5,8 +5,8 @@
 
 #include "base/size.h"
 #include "cli/commands.h"
+#include "cli/common/progress.h"
 #include "cli/conversion.h"
-#include "cli/progress.h"
 #include "cli/video_file.h"
 #include "ops/filter.h"
 #include "transfer/file.h"

@@ -2,7 +2,7 @@
 
 #include "base/meminfo.h"
 #include "base/size.h"
-#include "cli/table.h"
+#include "cli/common/table.h"
 #include "memory/budget.h"
 #include "memory/kind.h"
 

@@ -4,7 +4,7 @@
 
 #include <tailrace/device.h>
 
-#include "cli/json.h"
+#include "cli/common/json.h"
 
 void tr_info_print_memory(const tailrace_device_info *gpu);
 

@@ -9,9 +9,9 @@
 
 #include "base/size.h"
 #include "base/thread.h"
-#include "cli/cli.h"
 #include "cli/commands.h"
-#include "cli/progress.h"
+#include "cli/common/cli.h"
+#include "cli/common/progress.h"
 
 typedef struct pattern {
     const char *text;

@@ -1,9 +1,9 @@
 #include "base/host.h"
 #include "base/size.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
+#include "cli/common/table.h"
+#include "cli/common/text.h"
 #include "cli/load.h"
-#include "cli/table.h"
-#include "cli/text.h"
 #include "formats/dtype.h"
 
 /* A table shows this many bytes of a text. --json has all of it. */

@@ -1,9 +1,9 @@
 /* The file is read into ordinary memory, so that the bytes it is judged by never pass the link. */
 #include <tailrace/copy.h>
 
-#include "cli/cli.h"
+#include "cli/common/cli.h"
+#include "cli/common/progress.h"
 #include "cli/load.h"
-#include "cli/progress.h"
 #include "tensors/tensors.h"
 
 typedef struct comparison {

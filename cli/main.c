@@ -7,8 +7,9 @@
 
 #include <tailrace/version.h>
 
-#include "cli/cli.h"
+#include "bench/bench.h"
 #include "cli/commands.h"
+#include "cli/common/cli.h"
 #include "cli/manual.h"
 
 static const tr_command commands[] = {

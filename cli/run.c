@@ -9,12 +9,12 @@
 
 #include "base/options.h"
 #include "base/size.h"
-#include "cli/beside.h"
-#include "cli/child.h"
-#include "cli/cli.h"
 #include "cli/commands.h"
-#include "cli/json.h"
-#include "cli/table.h"
+#include "cli/common/beside.h"
+#include "cli/common/child.h"
+#include "cli/common/cli.h"
+#include "cli/common/json.h"
+#include "cli/common/table.h"
 #include "preload/tally.h"
 #include "transfer/route.h"
 

@@ -3,12 +3,12 @@
 
 #include "base/size.h"
 #include "cli/array_file.h"
-#include "cli/beside.h"
 #include "cli/budgets.h"
 #include "cli/commands.h"
+#include "cli/common/beside.h"
+#include "cli/common/progress.h"
+#include "cli/common/text.h"
 #include "cli/conversion.h"
-#include "cli/progress.h"
-#include "cli/text.h"
 
 typedef struct job {
     tr_conversion files;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 
 static bool read_bytes(tr_video_file *video, char *dst, size_t bytes, size_t *got)
 {

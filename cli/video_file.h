@@ -4,8 +4,8 @@
 
 #include <tailrace/frames.h>
 
-#include "cli/input.h"
-#include "cli/output.h"
+#include "cli/common/input.h"
+#include "cli/common/output.h"
 #include "formats/y4m.h"
 
 /* A stream's header or a frame's, exactly as it came. Empty in a raw stream. */

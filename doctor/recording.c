@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/options.h"
-#include "cli/beside.h"
-#include "cli/cli.h"
+#include "cli/common/beside.h"
+#include "cli/common/cli.h"
 
 /* The driver says nothing of a module that it cannot load, so that is tried here. */
 static bool find_recorder(char path[PATH_MAX])

@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "cli/child.h"
+#include "cli/common/child.h"
 
 typedef struct tr_recording {
     tr_child_end end;

@@ -51,6 +51,10 @@ function(tailrace_add_sanitizer_test name tool)
   tailrace_add_test(${name}_${tool} COMMAND ${command} ON gpu)
 endfunction()
 
-foreach(folder support base backend memory transfer pipeline formats tensors fuzz ops cli preload doctor python stress install docs)
+tailrace_add_test(layers
+  COMMAND ${Python3_EXECUTABLE} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py)
+
+foreach(folder support base backend memory transfer pipeline formats tensors fuzz ops cli preload
+    doctor python stress install docs)
   add_subdirectory(${folder})
 endforeach()

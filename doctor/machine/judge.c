@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/size.h"
-#include "cli/text.h"
+#include "cli/common/text.h"
 #include "doctor/machine/machine.h"
 #include "doctor/report/words.h"
 

@@ -5,8 +5,8 @@
 #include <tailrace/device.h>
 
 #include "base/host.h"
-#include "cli/json.h"
-#include "cli/link.h"
+#include "cli/common/json.h"
+#include "cli/common/link.h"
 
 /* SIZE_MAX stands for what is unknown or unlimited. */
 typedef struct tr_machine {

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/sysfs.h"
 #include "base/thread.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 #include "doctor/machine/machine.h"
 
 #define LOAD_BYTES (32 * TR_MIB)

@@ -6,8 +6,8 @@
 
 #include <tailrace/device.h>
 
-#include "cli/json.h"
-#include "cli/link.h"
+#include "cli/common/json.h"
+#include "cli/common/link.h"
 #include "doctor/recorder/symbols.h"
 #include "doctor/recorder/trace_file.h"
 #include "doctor/recorder/tracks.h"

@@ -7,7 +7,7 @@
 
 #include "base/thread.h"
 #include "base/util.h"
-#include "cli/json.h"
+#include "cli/common/json.h"
 #include "doctor/index.h"
 #include "doctor/recorder/symbols.h"
 

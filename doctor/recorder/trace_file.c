@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/size.h"
-#include "cli/json.h"
+#include "cli/common/json.h"
 
 /* An exec, or another container that shares the folder, gives the same name again. */
 #define MAX_NAMESAKES 1000

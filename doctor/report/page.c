@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 #include "doctor/report/report.h"
 #include "doctor/report/words.h"
 

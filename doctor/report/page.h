@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "cli/output.h"
+#include "cli/common/output.h"
 #include "doctor/analysis/diagnosis.h"
 
 /* Of each trace, which is about what a browser still scrolls smoothly. */

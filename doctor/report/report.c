@@ -1,6 +1,6 @@
 #include "doctor/report/report.h"
 
-#include "cli/text.h"
+#include "cli/common/text.h"
 #include "doctor/report/words.h"
 
 void tr_report_print(const tr_diagnosis *diagnosis, FILE *stream)

@@ -2,7 +2,7 @@
 #ifndef TR_DOCTOR_REPORT_REPORT_H
 #define TR_DOCTOR_REPORT_REPORT_H
 
-#include "cli/json.h"
+#include "cli/common/json.h"
 #include "doctor/analysis/diagnosis.h"
 
 void tr_report_print(const tr_diagnosis *diagnosis, FILE *stream);

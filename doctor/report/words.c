@@ -3,7 +3,7 @@
 #include <stdarg.h>
 
 #include "base/size.h"
-#include "cli/text.h"
+#include "cli/common/text.h"
 
 #define INDENT 3
 #define LABEL_WIDTH 10

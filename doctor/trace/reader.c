@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stddef.h>
 
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 #include "doctor/trace/collector.h"
 #include "doctor/trace/source.h"
 #include "formats/scanner.h"

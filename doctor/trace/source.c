@@ -10,8 +10,8 @@
 #include <zlib.h>
 #endif
 
-#include "cli/cli.h"
-#include "cli/input.h"
+#include "cli/common/cli.h"
+#include "cli/common/input.h"
 
 #define PIECE (256 * TR_KIB)
 #define SLICE (16 * TR_KIB)

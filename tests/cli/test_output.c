@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/output.h"
+#include "cli/common/output.h"
 #include "support/support.h"
 
 #define PATH "out"

@@ -5,8 +5,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "cli/cli.h"
-#include "cli/progress.h"
+#include "cli/common/cli.h"
+#include "cli/common/progress.h"
 #include "support/support.h"
 
 TEST(the_time_left_follows_from_the_pace_so_far)

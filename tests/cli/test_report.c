@@ -1,9 +1,9 @@
 /* What reports are printed with: escaped text, JSON and tables. */
 #include <math.h>
 
-#include "cli/json.h"
-#include "cli/table.h"
-#include "cli/text.h"
+#include "cli/common/json.h"
+#include "cli/common/table.h"
+#include "cli/common/text.h"
 #include "support/support.h"
 
 static char printed[1024];

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "base/size.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)

@@ -1,4 +1,4 @@
-#include "cli/input.h"
+#include "cli/common/input.h"
 
 #include <errno.h>
 #include <string.h>
@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/size.h"
-#include "cli/cli.h"
-#include "cli/progress.h"
+#include "cli/common/cli.h"
+#include "cli/common/progress.h"
 #include "transfer/file.h"
 #include "transfer/file_pour.h"
 

@@ -3,8 +3,8 @@
  *
  * One output may be open at a time. A call that returns false has said why, unless the reader of
  * a pipe has left. */
-#ifndef TR_CLI_OUTPUT_H
-#define TR_CLI_OUTPUT_H
+#ifndef TR_CLI_COMMON_OUTPUT_H
+#define TR_CLI_COMMON_OUTPUT_H
 
 #include <tailrace/file.h>
 

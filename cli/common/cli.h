@@ -1,6 +1,6 @@
 /* What all subcommands share: the common flags, messages and exit statuses. */
-#ifndef TR_CLI_CLI_H
-#define TR_CLI_CLI_H
+#ifndef TR_CLI_COMMON_CLI_H
+#define TR_CLI_COMMON_CLI_H
 
 #include <argp.h>
 #include <stdbool.h>
@@ -8,7 +8,7 @@
 #include <tailrace/device.h>
 
 #include "base/util.h"
-#include "cli/json.h"
+#include "cli/common/json.h"
 
 enum {
     TR_EXIT_DONE = 0,

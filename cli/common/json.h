@@ -8,8 +8,8 @@
  *
  * `key` is NULL inside an array. Write errors are left on the stream.
  */
-#ifndef TR_CLI_JSON_H
-#define TR_CLI_JSON_H
+#ifndef TR_CLI_COMMON_JSON_H
+#define TR_CLI_COMMON_JSON_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,11 +1,11 @@
-#include "cli/beside.h"
+#include "cli/common/beside.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 
 /* From the command's folder: once installed, and in the build tree. */
 static const char *const library_folders[] = {TR_LIBDIR_FROM_BINDIR, "../lib"};

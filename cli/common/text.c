@@ -1,4 +1,4 @@
-#include "cli/text.h"
+#include "cli/common/text.h"
 
 bool tr_text_is_plain(uint32_t character)
 {

@@ -1,4 +1,4 @@
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -9,8 +9,8 @@
 #include "backend/backend.h"
 #include "base/options.h"
 #include "base/size.h"
-#include "cli/progress.h"
-#include "cli/text.h"
+#include "cli/common/progress.h"
+#include "cli/common/text.h"
 
 #define MAX_MESSAGE 1024
 

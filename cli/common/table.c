@@ -1,11 +1,11 @@
-#include "cli/table.h"
+#include "cli/common/table.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/cli.h"
-#include "cli/text.h"
+#include "cli/common/cli.h"
+#include "cli/common/text.h"
 
 #define GAP 2
 

@@ -1,9 +1,9 @@
-#include "cli/json.h"
+#include "cli/common/json.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-#include "cli/text.h"
+#include "cli/common/text.h"
 
 void tr_json_print_string(const char *text, FILE *stream)
 {

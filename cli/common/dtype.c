@@ -1,4 +1,4 @@
-#include "cli/dtype.h"
+#include "cli/common/dtype.h"
 
 #include <stdbool.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "cli/link.h"
+#include "cli/common/link.h"
 
 #include "base/numa.h"
 #include "base/sysfs.h"

@@ -1,6 +1,6 @@
 /* Text that may come from anywhere: a file's name, its contents, a driver. */
-#ifndef TR_CLI_TEXT_H
-#define TR_CLI_TEXT_H
+#ifndef TR_CLI_COMMON_TEXT_H
+#define TR_CLI_COMMON_TEXT_H
 
 #include <stdbool.h>
 #include <stddef.h>

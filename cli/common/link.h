@@ -1,6 +1,6 @@
 /* A GPU's PCIe link, as sysfs tells it. A virtual machine may hide any part. */
-#ifndef TR_CLI_LINK_H
-#define TR_CLI_LINK_H
+#ifndef TR_CLI_COMMON_LINK_H
+#define TR_CLI_COMMON_LINK_H
 
 #include <stddef.h>
 #include <stdint.h>

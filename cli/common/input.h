@@ -1,6 +1,6 @@
 /* A file or a pipe that is read from start to end. A call that returns false has said why. */
-#ifndef TR_CLI_INPUT_H
-#define TR_CLI_INPUT_H
+#ifndef TR_CLI_COMMON_INPUT_H
+#define TR_CLI_COMMON_INPUT_H
 
 #include <tailrace/file.h>
 

@@ -1,6 +1,6 @@
 /* The element types that --dtype names. */
-#ifndef TR_CLI_DTYPE_H
-#define TR_CLI_DTYPE_H
+#ifndef TR_CLI_COMMON_DTYPE_H
+#define TR_CLI_COMMON_DTYPE_H
 
 #include <stddef.h>
 

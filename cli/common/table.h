@@ -5,8 +5,8 @@
  *     tr_table_row(&table, "%s\t%.1f", name, rate);
  *     tr_table_print(&table, stdout);
  */
-#ifndef TR_CLI_TABLE_H
-#define TR_CLI_TABLE_H
+#ifndef TR_CLI_COMMON_TABLE_H
+#define TR_CLI_COMMON_TABLE_H
 
 #include <stdio.h>
 

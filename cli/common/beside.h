@@ -1,6 +1,6 @@
 /* Files that are installed with the command, wherever the tree has been put or moved. */
-#ifndef TR_CLI_BESIDE_H
-#define TR_CLI_BESIDE_H
+#ifndef TR_CLI_COMMON_BESIDE_H
+#define TR_CLI_COMMON_BESIDE_H
 
 #include <limits.h>
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 /* Runs a user's command so that whoever started `tailrace` sees no difference: the same streams,
  * signals and exit status. */
-#ifndef TR_CLI_CHILD_H
-#define TR_CLI_CHILD_H
+#ifndef TR_CLI_COMMON_CHILD_H
+#define TR_CLI_COMMON_CHILD_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-#include "cli/child.h"
+#include "cli/common/child.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 
 #define SIGNALLED 128
 

@@ -1,11 +1,11 @@
-#include "cli/output.h"
+#include "cli/common/output.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 #include "transfer/file.h"
 
 static tr_temporary temporary = {.folder = -1};

@@ -3,8 +3,8 @@
  * It goes to standard error, and only while that is a terminal with this process in its foreground.
  * Work that ends within half a second shows nothing. The process has one such line, and any thread
  * may call. */
-#ifndef TR_CLI_PROGRESS_H
-#define TR_CLI_PROGRESS_H
+#ifndef TR_CLI_COMMON_PROGRESS_H
+#define TR_CLI_COMMON_PROGRESS_H
 
 #include <stdbool.h>
 #include <stddef.h>
