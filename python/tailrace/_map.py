@@ -282,7 +282,7 @@ def map(
     """
     check_framework(framework)
     if not callable(fn):
-        raise TypeError(f"fn is a {type(fn).__name__}, which cannot be called")
+        raise TypeError(f"fn is of type {type(fn).__name__}, which cannot be called")
     budget = _native.parse_size(device_memory) if isinstance(device_memory, str) else device_memory
     for name, value in (("chunk_rows", chunk_rows), ("device_memory", budget)):
         if value is not None and not 0 < operator.index(value) <= sys.maxsize:

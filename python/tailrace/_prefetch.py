@@ -150,7 +150,7 @@ def prefetch(
     if operator.index(depth) < 1:
         raise ValueError(f"depth is at least 1, not {depth}")
     if not isinstance(iterable, Iterable) and not hasattr(iterable, "__getitem__"):
-        raise TypeError(f"a {type(iterable).__name__} is not iterable")
+        raise TypeError(f"an object of type {type(iterable).__name__} is not iterable")
     check_framework(framework)
     chosen = choose_device(device, None)
     return Batches(iterable, lambda: _one_pass(iterable, depth, chosen, framework))

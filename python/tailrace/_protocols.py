@@ -62,8 +62,8 @@ def _by_protocol(array: Any, stream: int | None, name: str) -> View:
         return _from_cuda_interface(array, interface, name)
     if not is_array(array):
         raise TypeError(
-            f"{name} is a {type(array).__name__}, which speaks neither the buffer protocol, "
-            "DLPack nor __cuda_array_interface__"
+            f"{name} is of type {type(array).__name__}, which speaks neither the buffer "
+            "protocol, DLPack nor __cuda_array_interface__"
         )
     return _from_numpy(np.asarray(memoryview(array)))
 

@@ -2,6 +2,8 @@
 
 import copy
 import dataclasses
+import sys
+from collections import UserDict
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
@@ -21,8 +23,8 @@ def _children(node: Any) -> Mapping[Any, Any] | None:
 def _rebuilt(node: Any, children: dict[Any, Any]) -> Any:
     if isinstance(node, list | tuple):
         return getattr(node, "_make", type(node))(children.values())
-    if isinstance(node, Mapping) and not isinstance(node, MutableMapping):
-        return children
+    if isinstance(node, Mapping) and not isinstance(node, dict | UserDict):
+        return children  # a copy of it might share its items with the original
     made = copy.copy(node)  # a state dict has attributes too
     for key, child in children.items():
         if isinstance(made, MutableMapping):
@@ -37,7 +39,12 @@ def transform(node: Any, name: str, change: Callable[[Any, str], Any]) -> Any:
     children = _children(node)
     if children is None:
         return change(node, name)
-    changed = {key: transform(child, f"{name}[{key!r}]", change) for key, child in children.items()}
+    # PyTorch needs the batch_sizes of a packed sequence to stay on the host.
+    packed = isinstance(node, getattr(sys.modules.get("torch.nn.utils.rnn"), "PackedSequence", ()))
+    changed = {
+        key: child if packed and key == 1 else transform(child, f"{name}[{key!r}]", change)
+        for key, child in children.items()
+    }
     return _rebuilt(node, changed)
 
 
@@ -51,8 +58,8 @@ def pair_leaves(dst: Any, src: Any, names: tuple[str, str]) -> Iterator[tuple[An
             return
         if to_children is None or children is None:
             raise TypeError(
-                f"{names[0]}{path} is a {type(to).__name__}, "
-                f"but {names[1]}{path} is a {type(source).__name__}"
+                f"{names[0]}{path} is of type {type(to).__name__}, "
+                f"but {names[1]}{path} is of type {type(source).__name__}"
             )
         for key in (*to_children, *children):
             if key not in to_children or key not in children:

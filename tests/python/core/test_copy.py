@@ -1,5 +1,6 @@
 import array
 import collections
+import collections.abc
 import dataclasses
 import mmap
 
@@ -95,6 +96,26 @@ def test_unaligned_elements():
     assert_same(tailrace.to_device(source[::2]), source[::2])
 
 
+class Wrapper(collections.abc.MutableMapping):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __getitem__(self, key):
+        return self.inner[key]
+
+    def __setitem__(self, key, value):
+        self.inner[key] = value
+
+    def __delitem__(self, key):
+        del self.inner[key]
+
+    def __iter__(self):
+        return iter(self.inner)
+
+    def __len__(self):
+        return len(self.inner)
+
+
 def test_structures_keep_their_types_and_other_leaves():
     @dataclasses.dataclass(frozen=True)
     class Sample:
@@ -114,6 +135,13 @@ def test_structures_keep_their_types_and_other_leaves():
     for found, expected in (back["x"][0], a), (back["y"].left, b), (back["z"][0].image, c):
         assert_same(found, expected)
     assert tailrace.to_device({}) == {}
+
+
+def test_a_mapping_that_wraps_a_dict_is_left_as_it_was():
+    inner = {"a": (source := noise(3))}
+    for wrapper in Wrapper(inner), collections.UserDict(inner):
+        assert tailrace.to_device(wrapper)["a"].kind == "device"
+        assert wrapper["a"] is source
 
 
 def test_dicts_are_paired_by_key():
@@ -163,9 +191,9 @@ def overlapping_itself():
         (np.zeros(1, object), np.zeros(1, object), TypeError, "Python objects"),
         (np.zeros(1, "i4,O"), np.zeros(1, "i4,O"), TypeError, "Python objects"),
         (np.zeros(2), np.ma.array([1.0, 2.0], mask=[0, 1]), TypeError, "mask"),
-        (np.zeros(3), "abc", TypeError, "src is a str"),
-        (np.zeros(2), [1.0, 2.0], TypeError, "src is a list"),
-        ([1], [2], TypeError, r"dst\[0\] is a"),
+        (np.zeros(3), "abc", TypeError, "src is of type str"),
+        (np.zeros(2), [1.0, 2.0], TypeError, "src is of type list"),
+        ([1], [2], TypeError, r"dst\[0\] is of type int"),
         ({"a": np.zeros(1)}, {"b": np.ones(1)}, ValueError, "'a'"),
         ([np.zeros(1)], [np.ones(1)] * 2, ValueError, "src has an item 1"),
     ],

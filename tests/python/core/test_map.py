@@ -113,7 +113,7 @@ BLOCK = np.zeros((10, 2))
         (double, BLOCK, {"out": np.zeros((10, 2), "f4")}, TypeError, "float32"),
         (double, BLOCK, {"out": np.broadcast_to(0.0, (10, 2))}, ValueError, "read-only"),
         (lambda x: x[:1], BLOCK, {}, ValueError, "fn got 10 rows"),
-        (lambda x: 1, BLOCK, {}, TypeError, "fn's result is a"),
+        (lambda x: 1, BLOCK, {}, TypeError, "fn's result is of type int"),
         (lambda x: None, BLOCK, {"out": BLOCK}, ValueError, "0 arrays"),
         (double, BLOCK, {"chunk_rows": 0}, ValueError, "chunk_rows"),
         (double, BLOCK, {"device_memory": "lots"}, ValueError, "lots"),

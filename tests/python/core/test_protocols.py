@@ -70,6 +70,13 @@ def test_dlpack_refuses_what_it_cannot_say():
         tailrace.to_device(np.zeros(3, ">f4")).__dlpack__()
 
 
+def test_negative_strides_are_not_handed_out():
+    array = tailrace.to_device(source := noise((1, 3)))
+    with pytest.raises(BufferError, match="negative"):
+        array[:, ::-1].__dlpack__()
+    assert_same(tailrace.to_host(OnlyDLPack(array[::-1])), source)
+
+
 def test_another_vendors_device_is_refused():
     foreign = OnlyDLPack(np.zeros(3))
     foreign.__dlpack_device__ = lambda: (10, 0)

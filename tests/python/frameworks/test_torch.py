@@ -234,3 +234,11 @@ def test_prefetch_wraps_a_data_loader(side_stream, workers, pinned):
         be_busy()
         copies.append(batch["x"].clone())
     assert_equal(torch.cat(copies), inputs)
+
+
+def test_a_packed_sequence_keeps_its_batch_sizes_on_the_host():
+    packed = torch.nn.utils.rnn.pack_sequence([torch.ones(3, 2), torch.ones(1, 2)])
+    (moved,) = tailrace.prefetch([packed])
+    assert moved.batch_sizes is packed.batch_sizes
+    assert moved.data.device.type == DEVICE
+    assert_equal(moved.data, packed.data)
