@@ -79,3 +79,11 @@ bool tr_budgets_settle(tr_budgets *budgets, const tr_output *output)
     tailrace_file_close(trial);
     return tr_cli_check(NULL, status);
 }
+
+bool tr_budgets_spool(tr_budgets *budgets, tr_input *input, size_t bytes)
+{
+    const tr_host_share host = tr_host_share_of(budgets->host_memory);
+    const bool in_memory = bytes <= host.data_bytes / 4;
+    budgets->host_memory -= in_memory ? bytes : 0;
+    return tr_input_spool(input, bytes, in_memory ? NULL : budgets->temp_folder, host.piece_bytes);
+}

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "cli/common/input.h"
 #include "cli/common/output.h"
 
 typedef struct tr_budgets {
@@ -38,5 +39,9 @@ error_t tr_budgets_parse(tr_budgets *budgets, int key, char *value, struct argp_
 
 /* Fills in what the flags left out, and refuses a folder that they named if it cannot be used. */
 bool tr_budgets_settle(tr_budgets *budgets, const tr_output *output);
+
+/* Turns the rest of a pipe, which should have `bytes`, into a file. That is kept in memory, and
+ * comes off the budget, where it leaves room for as much twice over. */
+bool tr_budgets_spool(tr_budgets *budgets, tr_input *input, size_t bytes);
 
 #endif

@@ -9,12 +9,14 @@
 #include "cli/common/progress.h"
 #include "cli/common/text.h"
 #include "cli/conversion.h"
+#include "ops/sort_rows.h"
 
 typedef struct job {
     tr_conversion files;
     tr_budgets budgets;
     bool flatten;
     tr_array_file array;
+    size_t rows; /* that are sorted apart */
     tr_sort *sort;
     tr_sort_report report;
 } job;
@@ -27,7 +29,7 @@ enum {
 static const struct argp_option options[] = {
     {"dtype", KEY_DTYPE, "TYPE", .doc = TR_ARRAY_DTYPE_HELP},
     {"flatten", KEY_FLATTEN,
-     .doc = "Sort an array of any shape into one dimension, as np.sort(a, axis=None) does"},
+     .doc = "Sort all elements into one dimension, as np.sort(a, axis=None) does"},
     TR_BUDGETS_OPTIONS,
     {0},
 };
@@ -50,22 +52,52 @@ static error_t parse(int key, char *value, struct argp_state *state)
     }
 }
 
-/* The sort itself finds out whether a pipe has as much as it should. */
-static bool measure(const job *work, size_t *bytes)
+/* Fortran order is C order too, if no more than one axis is longer than 1. */
+static bool has_scattered_rows(const tr_npy *npy)
 {
-    const tr_input *input = &work->files.input;
+    size_t long_axes = 0;
+    for (size_t i = 0; i < npy->dimensions; i++)
+        long_axes += npy->shape[i] > 1;
+    return npy->fortran_order && long_axes > 1 && npy->data_bytes > 0;
+}
+
+/* As np.sort, along the last axis. */
+static bool find_rows(const job *work, size_t *row_bytes)
+{
+    const char *name = work->files.input.name;
     const tr_npy *npy = &work->array.npy;
-    if (work->array.raw_dtype) {
-        *bytes = input->is_file ? input->size : TR_SORT_TO_END;
+    if (npy->dimensions == 0)
+        return TR_CLI_FAIL(name, "the array is 0-D, and has no axis to sort along: --flatten "
+                                 "makes it 1-D");
+    if (has_scattered_rows(npy))
+        return TR_CLI_FAIL(name, "the array is in Fortran order, whose rows cannot be sorted: save "
+                                 "np.ascontiguousarray(a), or sort all elements with --flatten");
+    const size_t bytes = npy->shape[npy->dimensions - 1] * npy->dtype.bytes;
+    *row_bytes = bytes < npy->data_bytes ? bytes : 0;
+    return true;
+}
+
+/* The sort itself finds out whether a pipe has as much as it should. Rows are written as they come,
+ * so their pipe is read to its end first. */
+static bool measure(job *work, tr_sort_job *sort)
+{
+    tr_input *input = &work->files.input;
+    tr_array_file *array = &work->array;
+    const tr_npy *npy = &array->npy;
+    if (array->raw_dtype) {
+        sort->bytes = input->is_file ? input->size : TR_SORT_TO_END;
         return true;
     }
-    if (npy->dimensions != 1 && !work->flatten)
-        return TR_CLI_FAIL(input->name,
-                           "the array is %zu-D, and sorting along an axis is not supported: "
-                           "--flatten sorts all of its elements into one dimension",
-                           npy->dimensions);
-    *bytes = npy->data_bytes;
-    return !input->is_file || tr_array_file_check_size(&work->array, input, *bytes);
+    sort->bytes = npy->data_bytes;
+    if (!work->flatten && !find_rows(work, &sort->row_bytes))
+        return false;
+    if (sort->row_bytes && !input->is_file && !tr_budgets_spool(&work->budgets, input, sort->bytes))
+        return false;
+    if (input->is_file && !tr_array_file_check_size(array, input, sort->bytes))
+        return false;
+    return work->flatten
+               ? tr_array_file_make_header(array, &(size_t){sort->bytes / npy->dtype.bytes}, 1)
+               : tr_array_file_make_header(array, npy->shape, npy->dimensions);
 }
 
 static bool plan(job *work, tr_sort_job *sort)
@@ -76,23 +108,41 @@ static bool plan(job *work, tr_sort_job *sort)
     if (!tr_budgets_settle(&work->budgets, &work->files.output) ||
         !tr_array_file_open(array, input, "--dtype"))
         return false;
-    *sort = (tr_sort_job){.input = input->file,
-                          .input_offset = input->offset,
-                          .output = work->files.output.file,
+    *sort = (tr_sort_job){.output = work->files.output.file,
                           .device_memory = work->budgets.device_memory,
-                          .host_memory = work->budgets.host_memory,
                           .temp_folder = work->budgets.temp_folder,
                           .progress = tr_progress_update};
     if (tr_sort_codec_find(dtype->kind, dtype->bytes, dtype->big_endian, &sort->codec) !=
         TAILRACE_OK)
         return TR_CLI_FAIL(input->name, "its dtype is %s, and %s", tr_array_file_dtype(array).text,
                            tailrace_last_error());
-    if (!measure(work, &sort->bytes) ||
-        !tr_array_file_make_header(array, &(size_t){sort->bytes / dtype->bytes}, 1))
+    if (!measure(work, sort))
         return false;
+    sort->input = input->file;
+    sort->input_offset = input->offset;
+    sort->host_memory = work->budgets.host_memory;
     sort->header = array->result_header;
     sort->header_bytes = array->result_header_bytes;
+    work->rows = sort->row_bytes ? sort->bytes / sort->row_bytes : 1;
     return true;
+}
+
+static bool sort_on_device(job *work, const tr_sort_job *sort)
+{
+    if (!tr_cli_check(NULL, tr_sort_create(sort, &work->sort)) ||
+        !tr_conversion_start_device(&work->files))
+        return false;
+    char path[PATH_MAX];
+    const bool has_module = tr_sort_module_name && tr_sort_needs_module();
+    return (!has_module || tr_beside_find(tr_sort_module_name, path)) &&
+           tr_output_check(tr_sort_run(work->sort, has_module ? path : NULL, &work->report));
+}
+
+/* The report names the device, and one that was asked for must be there. */
+static bool sort_short_rows(job *work, const tr_sort_job *sort)
+{
+    return tr_conversion_start_device(&work->files) &&
+           tr_output_check(tr_sort_short_rows(sort, &work->report));
 }
 
 static bool run(void *state)
@@ -105,14 +155,7 @@ static bool run(void *state)
         tr_progress_begin("Sorting");
     else
         tr_progress_begin("Sorting %s", tr_format_size(sort.bytes).text);
-    if (!tr_cli_check(NULL, tr_sort_create(&sort, &work->sort)) ||
-        !tr_conversion_start_device(&work->files))
-        return false;
-
-    char path[PATH_MAX];
-    const bool has_module = tr_sort_module_name && tr_sort_needs_module();
-    return (!has_module || tr_beside_find(tr_sort_module_name, path)) &&
-           tr_output_check(tr_sort_run(work->sort, has_module ? path : NULL, &work->report)) &&
+    return (tr_sort_rows_are_short(&sort) ? sort_short_rows : sort_on_device)(work, &sort) &&
            tr_output_commit(&work->files.output);
 }
 
@@ -124,6 +167,7 @@ static void report_json(const void *state, tr_json *json)
     tr_json_count(json, "element_bytes", work->array.npy.dtype.bytes);
     tr_json_count(json, "count", report->count);
     tr_json_count(json, "bytes", report->count * work->array.npy.dtype.bytes);
+    tr_json_count(json, "rows", work->rows);
     tr_json_count(json, "runs", report->runs);
     tr_json_count(json, "merges", report->merges);
     tr_json_count(json, "device_memory_bytes", report->device_memory_bytes);
@@ -141,6 +185,12 @@ static void report_line(const void *state, double seconds, FILE *stream)
     fprintf(stream, " (%s) in %.3f s, of which %.3f reading and %.3f writing: ",
             tr_format_size(report->count * work->array.npy.dtype.bytes).text, seconds,
             report->read_seconds, report->write_seconds);
+    if (report->runs == 0) {
+        fprintf(stream, "%zu short rows, on the CPU", work->rows);
+        return;
+    }
+    if (work->rows > 1)
+        fprintf(stream, "%zu rows, each %s", work->rows, report->runs > 1 ? "in " : "");
     if (report->runs > 1)
         fprintf(stream, "%zu runs, %s spilled, on ", report->runs,
                 tr_format_size(report->spilled_bytes).text);
@@ -163,11 +213,12 @@ int tr_sort_main(int argc, char **argv)
                  .parser = parse,
                  .args_doc = "IN OUT",
                  .doc =
-                     "Sort an array of integers or floats of any size, as np.sort does.\v"
+                     "Sort an array of integers or floats of any size along its last axis, as "
+                     "np.sort does.\v"
                      "IN is a .npy file, or a raw one with --dtype. OUT has the same format, and "
                      "appears only when whole. IN may be OUT, and either may be - for a pipe.\n\n"
                      "Examples:\n"
-                     "  tailrace sort --flatten in.npy out.npy\n"
+                     "  tailrace sort in.npy out.npy\n"
                      "  cat in.raw | tailrace sort --dtype u64 --host-memory 2G - out.raw"},
         .run = run,
         .report_json = report_json,

@@ -67,18 +67,7 @@ static error_t parse(int key, char *value, struct argp_state *state)
     }
 }
 
-/* Tiles are not read in order, and a pipe's size must be known before anything is written. It is
- * kept in memory where that leaves room for the whole matrix and its transpose. */
-static bool spool_pipe(job *work)
-{
-    tr_budgets *budgets = &work->budgets;
-    const tr_host_share host = tr_host_share_of(budgets->host_memory);
-    const bool in_memory = work->bytes <= host.data_bytes / 4;
-    budgets->host_memory -= in_memory ? work->bytes : 0;
-    return tr_input_spool(&work->files.input, work->bytes, in_memory ? NULL : budgets->temp_folder,
-                          host.piece_bytes);
-}
-
+/* Tiles are not read in order, and a pipe's size must be known before anything is written. */
 static bool inspect(job *work)
 {
     tr_input *input = &work->files.input;
@@ -90,7 +79,7 @@ static bool inspect(job *work)
                            npy->dimensions);
     work->shape = (tr_transpose_shape){npy->shape[0], npy->shape[1], npy->dtype.bytes};
     return tr_cli_check(input->name, tr_transpose_measure(work->shape, &work->bytes)) &&
-           (input->is_file || spool_pipe(work)) &&
+           (input->is_file || tr_budgets_spool(&work->budgets, input, work->bytes)) &&
            tr_array_file_check_size(&work->array, input, work->bytes);
 }
 

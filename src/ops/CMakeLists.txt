@@ -1,6 +1,6 @@
 add_library(tailrace_ops STATIC
-  filter.c head_start.c sort.c sort_kernel.c sort_merge.c sort_runs.c sort_twin.c transpose.c
-  transpose_file.c transpose_kernel.c)
+  filter.c head_start.c sort.c sort_kernel.c sort_merge.c sort_rows.c sort_runs.c sort_twin.c
+  transpose.c transpose_file.c transpose_kernel.c)
 tailrace_embed_kernels(tailrace_ops filter.cu tr_filter_image)
 tailrace_embed_kernels(tailrace_ops transpose.cu tr_transpose_image)
 target_link_libraries(tailrace_ops PUBLIC tailrace_formats tailrace_internal)

@@ -30,7 +30,8 @@ struct tr_sort {
 
     size_t bytes_read;
     size_t bytes_written;
-    bool input_ended;
+    size_t row_end; /* of the one being read */
+    bool row_ended;
     size_t moved; /* to and from the device, by every pass */
     size_t to_move;
     tr_sort_report report;
@@ -44,6 +45,17 @@ static size_t key_bytes(const tr_sort *sort)
 static size_t run_bytes(const tr_sort *sort)
 {
     return sort->kernel.capacity * key_bytes(sort);
+}
+
+/* May be TR_SORT_TO_END. */
+static size_t row_bytes(const tr_sort *sort)
+{
+    return sort->job.row_bytes ? sort->job.row_bytes : sort->job.bytes;
+}
+
+static size_t runs_in_row(const tr_sort *sort, size_t all_bytes)
+{
+    return tr_divide_up(tr_min(row_bytes(sort), all_bytes), run_bytes(sort));
 }
 
 static double seconds_since(uint64_t start_ns)
@@ -60,7 +72,7 @@ static size_t piece_bytes(const tr_sort *sort, const tailrace_file_info *file)
 static void expect(tr_sort *sort, size_t bytes)
 {
     size_t passes = 1;
-    for (size_t runs = tr_divide_up(bytes, run_bytes(sort)); runs > 1; passes++)
+    for (size_t runs = runs_in_row(sort, bytes); runs > 1; passes++)
         runs = tr_divide_up(runs, tr_sort_merge_ways(&sort->kernel));
     if (__builtin_mul_overflow(bytes, 2 * passes, &sort->to_move))
         sort->to_move = 0;
@@ -120,7 +132,7 @@ static tailrace_status make_run(tr_sort *sort, size_t *count)
     size_t filled = 0;
     do {
         const size_t wanted =
-            tr_min(tr_min(run_bytes(sort) - filled, job->bytes - sort->bytes_read),
+            tr_min(tr_min(run_bytes(sort) - filled, sort->row_end - sort->bytes_read),
                    piece_bytes(sort, &sort->input));
         size_t got;
         TR_TRY(tailrace_file_read_up_to(job->input, job->input_offset + sort->bytes_read,
@@ -128,13 +140,13 @@ static tailrace_status make_run(tr_sort *sort, size_t *count)
                                         &got));
         filled += got;
         sort->bytes_read += got;
-        sort->input_ended = got < wanted || sort->bytes_read == job->bytes;
+        sort->row_ended = got < wanted || sort->bytes_read == sort->row_end;
         advance(sort, got);
-    } while (filled < run_bytes(sort) && !sort->input_ended);
+    } while (filled < run_bytes(sort) && !sort->row_ended);
     sort->report.read_seconds += seconds_since(start);
     if (sort->bytes_read == filled)
         TR_TRY(check_raw(sort));
-    if (sort->input_ended) {
+    if (sort->row_ended && (sort->bytes_read < sort->row_end || sort->row_end == job->bytes)) {
         TR_TRY(check_end(sort));
         expect(sort, sort->bytes_read);
     }
@@ -198,6 +210,7 @@ static tailrace_status merge_runs(tr_sort *sort)
 {
     const size_t bytes = sort->runs.bytes;
     const size_t ways = tr_sort_merge_ways(&sort->kernel);
+    sort->report.merges = 0;
     for (size_t each = run_bytes(sort);; each *= ways) {
         sort->report.merges++;
         sort->report.spilled_bytes += tr_minus(bytes, sort->runs.memory_bytes);
@@ -219,17 +232,19 @@ static tailrace_status merge_runs(tr_sort *sort)
     }
 }
 
-static tailrace_status sort_all(tr_sort *sort)
+static tailrace_status sort_next_row(tr_sort *sort)
 {
     size_t count;
+    sort->row_end += row_bytes(sort);
     TR_TRY(make_run(sort, &count));
-    if (sort->input_ended)
+    if (sort->row_ended)
         return write_elements(sort, count);
 
+    tr_sort_runs_rewind(&sort->runs);
     if (sort->input.seekable)
-        TR_TRY(tr_sort_runs_reserve(&sort->runs, sort->job.bytes));
+        TR_TRY(tr_sort_runs_reserve(&sort->runs, row_bytes(sort)));
     TR_TRY(store_keys(sort, &sort->runs, count));
-    while (!sort->input_ended) {
+    while (!sort->row_ended) {
         TR_TRY(make_run(sort, &count));
         TR_TRY(store_keys(sort, &sort->runs, count));
     }
@@ -259,10 +274,10 @@ static tailrace_status open_kernel(tr_sort *sort, const char *module)
     sort->team_sorts = device.backend == TAILRACE_BACKEND_HOST;
     const bool shared = tr_device_uses_host_memory(&device);
     const size_t host = sort->host.data_bytes;
-    const size_t bytes = tr_min(job->bytes, sort->input.seekable ? SIZE_MAX : PIPE_RUN_BYTES);
+    const size_t bytes = tr_min(row_bytes(sort), sort->input.seekable ? SIZE_MAX : PIPE_RUN_BYTES);
     size_t budget = tr_min(pool.budget_bytes, job->device_memory ? job->device_memory : SIZE_MAX);
     if (shared)
-        budget = tr_min(budget, kernel_share(job->bytes, host));
+        budget = tr_min(budget, kernel_share(row_bytes(sort), host));
     TR_TRY(tr_sort_kernel_open(&sort->kernel, job->codec, module,
                                tr_max(bytes / key_bytes(sort), 1), budget));
     sort->memory_for_runs = host - (shared ? sort->kernel.memory_bytes : 0);
@@ -276,11 +291,13 @@ tailrace_status tr_sort_run(tr_sort *sort, const char *module, tr_sort_report *r
     tr_head_start_pause(sort->head_start);
     if (sort->job.bytes != TR_SORT_TO_END)
         expect(sort, sort->job.bytes);
-    TR_TRY(sort_all(sort));
+    do {
+        TR_TRY(sort_next_row(sort));
+    } while (sort->row_end < sort->job.bytes);
 
     *report = sort->report;
     report->count = sort->bytes_read / key_bytes(sort);
-    report->runs = tr_max(tr_divide_up(sort->bytes_read, run_bytes(sort)), 1);
+    report->runs = tr_max(runs_in_row(sort, sort->bytes_read), 1);
     report->device_memory_bytes = sort->kernel.memory_bytes;
     return TAILRACE_OK;
 }
@@ -291,13 +308,13 @@ static tailrace_status get_ready(tr_sort *sort)
     const size_t host = sort->host.data_bytes;
     TR_TRY(tailrace_file_describe(job->input, &sort->input));
     TR_TRY(tailrace_file_describe(job->output, &sort->output));
-    TR_TRY(tr_sort_runs_open(&sort->runs, tr_min(job->bytes, host), job->temp_folder));
+    TR_TRY(tr_sort_runs_open(&sort->runs, tr_min(row_bytes(sort), host), job->temp_folder));
     if (!sort->input.seekable)
         return TAILRACE_OK;
 
     TR_TRY(check_whole_elements(sort, job->bytes));
     TR_TRY(tailrace_file_reserve(job->output, job->header_bytes + job->bytes));
-    const bool needs_runs = job->device_memory && job->device_memory / 2 < job->bytes;
+    const bool needs_runs = job->device_memory && job->device_memory / 2 < row_bytes(sort);
     sort->head_start = tr_head_start_begin(&(tr_head_start_work){
         .input = job->input,
         .input_bytes = job->input_offset + job->bytes,

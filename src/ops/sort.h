@@ -1,7 +1,8 @@
 /* Sorts the elements of a file into another, within budgets, whatever their number.
  *
  * What fits on the device is read, sorted and written. More is sorted in runs, which are then
- * merged. Nothing is written before all has been read, so a bad input leaves a pipe untouched. */
+ * merged. Nothing is written before all has been read, so a bad input leaves a pipe untouched.
+ * Rows are sorted so one after another, unless they are short: see sort_rows.h. */
 #ifndef TR_OPS_SORT_H
 #define TR_OPS_SORT_H
 
@@ -17,6 +18,8 @@ typedef struct tr_sort_job {
     tailrace_file *input;
     size_t input_offset; /* 0 for a raw file */
     size_t bytes;        /* with which the input must end */
+    /* Each row is sorted apart; 0 if all is one. Rows need a seekable input of the right size. */
+    size_t row_bytes;
     tailrace_file *output;
     const void *header; /* goes before the elements */
     size_t header_bytes;
@@ -31,7 +34,7 @@ typedef struct tr_sort_job {
 
 typedef struct tr_sort_report {
     size_t count;
-    size_t runs;   /* 1 if all fitted on the device */
+    size_t runs;   /* of a row: 1 if it fitted on the device, and 0 if it never went there */
     size_t merges; /* passes over all of the data */
     size_t device_memory_bytes;
     size_t spilled_bytes; /* written to the temporary folder */

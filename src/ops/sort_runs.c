@@ -26,6 +26,11 @@ void tr_sort_runs_limit(tr_sort_runs *runs, size_t memory_bytes)
     runs->memory_bytes = tr_min(runs->memory_bytes, memory_bytes);
 }
 
+void tr_sort_runs_rewind(tr_sort_runs *runs)
+{
+    runs->bytes = 0;
+}
+
 void tr_sort_runs_close(tr_sort_runs *runs)
 {
     if (runs->memory)

@@ -23,6 +23,9 @@ tailrace_status tr_sort_runs_open(tr_sort_runs *runs, size_t memory_bytes, const
 /* Call before the first append. */
 void tr_sort_runs_limit(tr_sort_runs *runs, size_t memory_bytes);
 
+/* Drops the runs, and keeps their room for the next. */
+void tr_sort_runs_rewind(tr_sort_runs *runs);
+
 /* Runs that are all zero are ignored. */
 void tr_sort_runs_close(tr_sort_runs *runs);
 

@@ -8,7 +8,6 @@
 #include "base/host.h"
 #include "base/team.h"
 #include "memory/pages.h"
-#include "ops/sort_keys.h"
 
 /* Out of cache, more buckets than these thrash the TLB. */
 #define LARGE_DIGIT_BITS 8
@@ -309,6 +308,36 @@ void tr_sort_twin(const tailrace_launch *launch, tailrace_dim3 block_index)
         teamwork team = divide(work, whole);
         on_each_share(&team, recode_share);
     }
+}
+
+typedef struct row_work {
+    tr_sort_codec codec;
+    range whole;
+    size_t row_keys;
+    size_t task_keys; /* whole rows */
+} row_work;
+
+static void sort_some_rows(void *context, size_t index)
+{
+    const row_work *work = context;
+    const size_t first = index * work->task_keys;
+    const range rows =
+        part_of(work->whole, first, tr_min(first + work->task_keys, work->whole.count));
+    BY_WIDTH(rows.width, recode, rows, work->codec, true);
+    for (size_t start = 0; start < rows.count; start += work->row_keys)
+        sort_alone(part_of(rows, start, start + work->row_keys));
+    BY_WIDTH(rows.width, recode, rows, work->codec, false);
+}
+
+void tr_sort_twin_rows(const tr_sort_argument *batch, size_t row_keys)
+{
+    row_work work = {
+        .codec = batch->codec,
+        .whole = {batch->keys, batch->spare, batch->keys, batch->count, batch->codec.bytes},
+        .row_keys = row_keys,
+        .task_keys = tr_divide_up(MIN_SHARE_KEYS, row_keys) * row_keys};
+    tr_team_run(sort_some_rows, &work, tr_divide_up(batch->count, work.task_keys),
+                tr_host_get()->threads);
 }
 
 size_t tr_sort_twin_scratch(void)

@@ -152,7 +152,7 @@ def test_a_file_large_enough_for_the_ring_and_a_mapping(flags):
 @pytest.mark.skipif(
     bool(os.environ.get("SANITIZERS")), reason="a sanitizer's own memory would count"
 )
-@pytest.mark.parametrize("command", ["sort --flatten", "transpose"])
+@pytest.mark.parametrize("command", ["sort --flatten", "sort", "transpose"])
 def test_the_process_stays_inside_the_host_memory(command):
     np.save(IN, random_array((2, 2)))
     idle = peak_memory(*command.split(), IN, OUT)
@@ -163,10 +163,61 @@ def test_the_process_stays_inside_the_host_memory(command):
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (1, 5), (4, 5, 6)])
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_other_shapes_need_flatten(shape, order):
-    array = np.asarray(random_array(shape), order=order)
-    check(array, "--flatten")
-    assert f"is {len(shape)}-D" in refuse("sort", IN, OUT)
+def test_flatten_takes_any_shape(shape, order):
+    check(np.asarray(random_array(shape), order=order), "--flatten")
+
+
+def check_rows(array, *flags, **options):
+    IN.write_bytes(saved(array))
+    result = report("sort", IN, OUT, *flags, **options)
+    assert OUT.read_bytes() == saved(np.sort(array))
+    return result
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (1, 500), (500, 1), (4, 5, 6), (1, 1, 1)])
+def test_other_shapes_are_sorted_along_the_last_axis(shape):
+    check_rows(random_array(shape, "<i4"))
+
+
+@pytest.mark.parametrize("dtype", ["i1", ">u2", "<f4", ">f8"])
+def test_short_rows_in_several_batches_and_on_several_threads(dtype):
+    array = with_extremes(random_array((1301 * 333,), dtype)).reshape(1301, 333)
+    IN.write_bytes(saved(array))
+    result = report("sort", IN, OUT, "--host-memory", "1M", env={"TAILRACE_THREADS": "3"})
+    assert (result["rows"], result["runs"], result["count"]) == (1301, 0, array.size)
+    rows = np.load(OUT)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(rows, np.sort(array))
+    assert np.array_equal(np.sort(bits(rows)), np.sort(bits(array)))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("flags", "merges"), [((), 0), (("--device-memory", "1M"), 1), (SPILL, 2)], ids=str
+)
+def test_long_rows_go_to_the_device_one_by_one(flags, merges):
+    result = check_rows(random_array((3, 300_001), "<i8"), *flags)
+    assert (result["rows"], result["merges"]) == (3, merges)
+    assert result["runs"] > merges
+
+
+@pytest.mark.parametrize("flags", [(), SPILL])
+def test_rows_from_a_pipe_are_measured_before_any_is_written(flags):
+    array = random_array((3000, 100), "<i4")
+    data = saved(array)
+    assert succeed("sort", "-", "-", *flags, input=data).stdout == saved(np.sort(array))
+    assert "cut off" in refuse("sort", "-", "-", *flags, input=data[:-1])
+    assert "bytes follow" in refuse("sort", "-", "-", *flags, input=data + b"\n")
+
+
+def test_shapes_that_have_no_rows_in_the_file():
+    np.save(IN, random_array(()))
+    assert "is 0-D" in refuse("sort", IN, OUT)
+    np.save(IN, random_array((4, 5)).T)
+    assert "in Fortran order" in refuse("sort", IN, OUT)
+    header = b"{'descr': '|u1', 'fortran_order': True, 'shape': (1, 3)}\n"
+    result = succeed("sort", "-", "-", input=with_header(header, b"cab"))
+    assert result.stdout == saved(np.frombuffer(b"abc", "u1").reshape(1, 3))
 
 
 @pytest.mark.parametrize(
