@@ -7,6 +7,9 @@
 #include "transfer/file_map.h"
 #include "transfer/ring.h"
 
+/* A pipe may be slow, and progress is told between pieces. */
+#define TR_PIPE_PIECE_BYTES (16 * TR_MIB)
+
 typedef struct tr_host_share {
     size_t ring_bytes;   /* the most that may be pinned for the ring */
     size_t piece_bytes;  /* of one read or write */

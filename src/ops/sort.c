@@ -1,5 +1,6 @@
 #include "ops/sort.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include <tailrace/device.h>
@@ -14,7 +15,9 @@
 
 /* A pipe's size is not known, or is only a header's word. */
 #define PIPE_RUN_BYTES (256 * TR_MIB)
-#define PIPE_PIECE_BYTES (16 * TR_MIB)
+
+/* For the progress: the team takes about as long to order a byte as to move so many. */
+#define TEAM_ORDER_COST 4
 
 struct tr_sort {
     tr_sort_job job;
@@ -32,8 +35,8 @@ struct tr_sort {
     size_t bytes_written;
     size_t row_end; /* of the one being read */
     bool row_ended;
-    size_t moved; /* to and from the device, by every pass */
-    size_t to_move;
+    atomic_size_t work_done; /* in bytes moved to or from the device */
+    size_t all_work;
     tr_sort_report report;
 };
 
@@ -65,24 +68,33 @@ static double seconds_since(uint64_t start_ns)
 
 static size_t piece_bytes(const tr_sort *sort, const tailrace_file_info *file)
 {
-    return tr_min(sort->host.piece_bytes, file->seekable ? SIZE_MAX : PIPE_PIECE_BYTES);
+    return tr_min(sort->host.piece_bytes, file->seekable ? SIZE_MAX : TR_PIPE_PIECE_BYTES);
 }
 
-/* Each pass moves every byte to the device and back. */
+/* Each pass moves every byte to the device, orders it, and moves it back. */
 static void expect(tr_sort *sort, size_t bytes)
 {
     size_t passes = 1;
     for (size_t runs = runs_in_row(sort, bytes); runs > 1; passes++)
         runs = tr_divide_up(runs, tr_sort_merge_ways(&sort->kernel));
-    if (__builtin_mul_overflow(bytes, 2 * passes, &sort->to_move))
-        sort->to_move = 0;
+    const size_t order_cost = sort->team_sorts ? TEAM_ORDER_COST : 0;
+    const size_t held_bytes = bytes / (TR_SORT_BATCH_PER_HELD - 1);
+    if (__builtin_mul_overflow(bytes, (2 + order_cost) * passes, &sort->all_work) ||
+        __builtin_add_overflow(sort->all_work, held_bytes * order_cost * (passes - 1),
+                               &sort->all_work))
+        sort->all_work = 0;
 }
 
 static void advance(tr_sort *sort, size_t bytes)
 {
-    sort->moved += bytes;
+    const size_t done = atomic_fetch_add(&sort->work_done, bytes) + bytes;
     if (sort->job.progress)
-        sort->job.progress(sort->to_move ? sort->moved : sort->bytes_read, sort->to_move, NULL);
+        sort->job.progress(sort->all_work ? done : sort->bytes_read, sort->all_work, NULL);
+}
+
+static void advance_by_ordered(void *sort, size_t bytes)
+{
+    advance(sort, TEAM_ORDER_COST * bytes);
 }
 
 static tailrace_status check_whole_elements(const tr_sort *sort, size_t bytes)
@@ -280,6 +292,10 @@ static tailrace_status open_kernel(tr_sort *sort, const char *module)
         budget = tr_min(budget, kernel_share(row_bytes(sort), host));
     TR_TRY(tr_sort_kernel_open(&sort->kernel, job->codec, module,
                                tr_max(bytes / key_bytes(sort), 1), budget));
+    if (sort->team_sorts && job->progress) {
+        sort->kernel.argument.on_ordered = advance_by_ordered;
+        sort->kernel.argument.listener = sort;
+    }
     sort->memory_for_runs = host - (shared ? sort->kernel.memory_bytes : 0);
     tr_sort_runs_limit(&sort->runs, sort->memory_for_runs);
     return TAILRACE_OK;

@@ -27,8 +27,8 @@ typedef struct tr_sort_job {
     size_t device_memory; /* 0 for all that the device's pool allows */
     size_t host_memory;
     const char *temp_folder;
-    /* Gets the bytes moved, of all that will be; the latter is 0 while it is not known. It cannot
-     * end the sort. May be NULL. */
+    /* Gets the work done, of all there is; while that is not known, the bytes read and 0. Any
+     * thread may call it, and it cannot end the sort. May be NULL. */
     tailrace_progress *progress;
 } tr_sort_job;
 

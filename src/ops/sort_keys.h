@@ -37,6 +37,9 @@ typedef struct tr_sort_argument {
     void *spare; /* as large as `keys` */
     void *scratch;
     size_t scratch_bytes;
+    /* The twin, which is slow, tells of each part that it has ordered: from any thread. Or NULL. */
+    void (*on_ordered)(void *listener, size_t bytes);
+    void *listener;
 } tr_sort_argument;
 
 /* Sets `bytes` to the scratch that up to `count` keys need on the current GPU. Returns 0, or CUDA's

@@ -4,9 +4,6 @@
 
 #include "base/error.h"
 
-/* An eighth of a batch stays for the next, and is sorted again. */
-#define BATCH_PER_HELD 8
-
 /* Smaller blocks read slowly, but not as slowly as more passes with fewer than MIN_WAYS would. */
 #define MIN_BLOCK_BYTES (64 * TR_KIB)
 #define MIN_WAYS 16
@@ -27,7 +24,8 @@ typedef struct merge {
 
 size_t tr_sort_merge_ways(const tr_sort_kernel *kernel)
 {
-    const size_t held_bytes = kernel->capacity / BATCH_PER_HELD * kernel->argument.codec.bytes;
+    const size_t held_bytes =
+        kernel->capacity / TR_SORT_BATCH_PER_HELD * kernel->argument.codec.bytes;
     return tr_clamp(held_bytes / MIN_BLOCK_BYTES, MIN_WAYS, TR_SORT_MAX_WAYS);
 }
 
@@ -70,7 +68,7 @@ tailrace_status tr_sort_merge(tr_sort_kernel *kernel, const tr_sort_runs *runs, 
 {
     const size_t width = kernel->argument.codec.bytes;
     const size_t ways = tr_divide_up(span.bytes, run_bytes);
-    const size_t block_keys = kernel->capacity / BATCH_PER_HELD / ways;
+    const size_t block_keys = kernel->capacity / TR_SORT_BATCH_PER_HELD / ways;
     merge state = {
         .runs = runs, .key_bytes = width, .block_bytes = block_keys * width, .ways = ways};
     for (size_t i = 0; i < ways; i++) {

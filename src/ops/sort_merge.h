@@ -10,6 +10,9 @@
 #include "ops/sort_kernel.h"
 #include "ops/sort_runs.h"
 
+/* An eighth of a batch stays for the next, and is sorted again. */
+#define TR_SORT_BATCH_PER_HELD 8
+
 /* How many runs one merge takes: at least 2, and at most TR_SORT_MAX_WAYS. */
 size_t tr_sort_merge_ways(const tr_sort_kernel *kernel);
 

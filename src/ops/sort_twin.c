@@ -261,11 +261,20 @@ static bool needs_team(const teamwork *team, range bucket)
     return bucket.count > team->whole.count / (2 * team->shares);
 }
 
+static void tell_ordered(const tr_sort_argument *work, range part)
+{
+    if (work->on_ordered && part.count > 0)
+        work->on_ordered(work->listener, part.count * part.width);
+}
+
 static void sort_small_bucket(void *context, size_t index)
 {
-    const range bucket = bucket_of(context, index);
-    if (!needs_team(context, bucket))
-        sort_alone(bucket);
+    const teamwork *team = context;
+    const range bucket = bucket_of(team, index);
+    if (needs_team(team, bucket))
+        return;
+    sort_alone(bucket);
+    tell_ordered(team->work, bucket);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): each level takes 8 of a key's bits */
@@ -274,6 +283,7 @@ static void sort_together(const tr_sort_argument *work, range whole)
     teamwork team = divide(work, whole);
     if (team.shares == 1) {
         sort_alone(whole);
+        tell_ordered(work, whole);
         return;
     }
     on_each_share(&team, compare_share);
@@ -282,6 +292,7 @@ static void sort_together(const tr_sort_argument *work, range whole)
         differing |= team.notes[share].differing;
     if (!differing) {
         on_each_share(&team, bring_share_home);
+        tell_ordered(work, whole);
         return;
     }
 

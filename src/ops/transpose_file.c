@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "ops/host_share.h"
+#include "transfer/file.h"
 #include "transfer/file_pour.h"
 
 #define BATCH_RANGES 1024
@@ -65,11 +66,13 @@ static tailrace_status move_rectangle(tiling *work, rectangle part, bool reading
         part.width *= part.rows;
         part.rows = 1;
     }
+    const size_t piece_bytes =
+        tr_min(work->host.piece_bytes, part.file->seekable ? SIZE_MAX : TR_PIPE_PIECE_BYTES);
     for (size_t done = 0, total = part.width * part.rows; done < total;) {
         tailrace_file_range ranges[BATCH_RANGES];
         size_t count = 0;
         const size_t first = done;
-        const size_t end = tr_min(first + work->host.piece_bytes, total);
+        const size_t end = tr_min(first + piece_bytes, total);
         for (; done < end && count < BATCH_RANGES; done += ranges[count++].bytes) {
             const size_t row = done / part.width;
             const size_t column = done % part.width;
@@ -158,6 +161,7 @@ static tailrace_status set_up(tiling *work, size_t bytes)
     if (output.seekable || work->tile.rows == job->shape.rows)
         return TAILRACE_OK;
     TR_TRY(tailrace_file_create_scratch(job->temp_folder, &work->spool));
+    work->to_move += bytes;
     return tailrace_file_reserve(work->spool, job->header_bytes + bytes);
 }
 
@@ -194,7 +198,9 @@ tailrace_status tr_transpose_file(const tr_transpose_job *job, tr_transpose_job_
     const tr_pour rest = {.dst = job->output,
                           .src = work.spool,
                           .bytes = job->header_bytes + bytes,
-                          .memory_bytes = work.host.piece_bytes};
+                          .memory_bytes = work.host.piece_bytes,
+                          .progress = job->progress,
+                          .earlier_bytes = work.moved};
     if (status == TAILRACE_OK && work.spool)
         status = tr_file_pour(&rest, &bytes);
     tailrace_file_close(work.spool);

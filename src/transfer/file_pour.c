@@ -13,7 +13,7 @@ static tailrace_status pour_through(const tr_pour *pour, void *buffer, size_t ro
         TR_TRY(tr_file_write_host(pour->dst, pour->dst_offset + *poured, buffer, got));
         *poured += got;
         if (pour->progress)
-            pour->progress(*poured, pour->bytes, NULL);
+            pour->progress(pour->earlier_bytes + *poured, pour->earlier_bytes + pour->bytes, NULL);
     }
     return TAILRACE_OK;
 }

@@ -12,6 +12,7 @@ typedef struct tr_pour {
     size_t bytes;                /* or fewer, if the source ends */
     size_t memory_bytes;         /* the most that it may use */
     tailrace_progress *progress; /* cannot end it; may be NULL */
+    size_t earlier_bytes;        /* of the same work, which the progress counts as done */
 } tr_pour;
 
 tailrace_status tr_file_pour(const tr_pour *pour, size_t *poured);

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import resource
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -379,3 +381,17 @@ def test_slow_work_shows_progress_on_a_terminal(command, label):
     os.close(ours)
     assert shown.startswith(b"\r" + label)
     assert (b"so far" if "frames" in command else b" s left") in shown
+
+
+def test_a_transpose_shows_progress_while_a_slow_pipe_takes_its_result():
+    np.save(IN, random_array((600, 1000)))
+    ours, theirs = os.openpty()
+    command = [TAILRACE, "transpose", IN, "-", "--host-memory", "1M"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs) as process:
+        process.stdout.read(1)
+        time.sleep(0.6)
+        process.stdout.read()
+    os.close(theirs)
+    shown = os.read(ours, 4096)
+    os.close(ours)
+    assert re.search(rb"Transposing 2.2 MiB: [6-9]\d%, \d+ s left", shown)

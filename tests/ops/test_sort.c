@@ -1,5 +1,6 @@
 /* The sort's kernel against qsort, on whichever back end is present. */
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "ops/sort_kernel.h"
@@ -110,6 +111,33 @@ TEST(narrow_keys_are_sorted_in_a_large_block_too)
     }
 }
 
+static void count_ordered(void *listener, size_t bytes)
+{
+    atomic_size_t *parts_and_bytes = listener;
+    parts_and_bytes[0]++;
+    parts_and_bytes[1] += bytes;
+}
+
+TEST(the_twin_tells_of_every_key_once_as_it_goes)
+{
+    if (tr_sort_needs_module())
+        skip();
+    const unsigned char masks[] = {0xff, 0x80, 0};
+    const size_t least_parts[] = {100, 2, 1};
+    const element type = {'u', 8, order_uint64_t};
+    tr_sort_kernel kernel;
+    open_kernel(&kernel, type, 70001, TR_GIB);
+    for (size_t mask = 0; mask < TR_COUNT_OF(masks); mask++) {
+        atomic_size_t told[2] = {0, 0};
+        kernel.argument.on_ordered = count_ordered;
+        kernel.argument.listener = told;
+        check_sort(&kernel, type, kernel.capacity, masks[mask]);
+        assert_in_range(told[0], least_parts[mask], kernel.capacity);
+        assert_int_equal(told[1], kernel.capacity * type.bytes);
+    }
+    tr_sort_kernel_close(&kernel);
+}
+
 /* The least key starts last, and the greatest first. */
 TEST(counts_reach_past_32_bits)
 {
@@ -145,6 +173,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(any_count_up_to_the_capacity_is_sorted),
         cmocka_unit_test(a_budget_is_kept_and_mostly_used),
         cmocka_unit_test(narrow_keys_are_sorted_in_a_large_block_too),
+        cmocka_unit_test(the_twin_tells_of_every_key_once_as_it_goes),
     };
     use_a_team();
     if (argc > 1 && strcmp(argv[1], "--huge") == 0)
