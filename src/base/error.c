@@ -21,7 +21,8 @@ static void keep_as_plain_text(const char *message)
 }
 
 /* `cause` follows after a colon, unless it is NULL. It may be the old message. */
-static void set_message(int number, const char *cause, const char *format, va_list arguments)
+__attribute__((format(printf, 3, 0))) static void set_message(int number, const char *cause,
+                                                              const char *format, va_list arguments)
 {
     char message[TR_ERROR_MAX - sizeof "\\x00"];
     /* A long path must not push its cause out of the line. */

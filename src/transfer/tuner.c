@@ -29,6 +29,8 @@ tr_tuner *tr_tuner_find(int device, bool upload, size_t bytes)
 
 static size_t choose_next(tr_tuner *tuner, size_t variants)
 {
+    if (variants < 2)
+        return 0;
     size_t leader = 0;
     for (size_t variant = 0; variant < variants; variant++) {
         if (tuner->rates[variant] == 0)
