@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/size.h"
 #include "memory/buffer.h"
+#include "memory/kind.h"
 
 #define BUFFER "tailrace.buffer"
 
@@ -15,6 +16,7 @@ typedef struct allocation {
     tailrace_buffer_info info;
     PyObject *streams; /* a dict: its keys use the memory, beside the default stream */
     bool pooled;
+    tr_py_pages pages;
 } allocation;
 
 /* Dropped while a stream that they must follow was being captured. Guarded by the GIL. */
@@ -89,14 +91,41 @@ static void release_those_put_off(void)
 
 static void destroy_capsule(PyObject *capsule)
 {
-    release(PyCapsule_GetPointer(capsule, BUFFER));
+    allocation *a = PyCapsule_GetPointer(capsule, BUFFER);
+    tr_py_pages_forget(&a->pages);
+    release(a);
 }
 
-static tailrace_status create(const char *kind, tailrace_buffer_options *options, allocation *a)
+/* Whoever names no kind expects an array that works everywhere, in a forked child too. */
+static bool child_gets_automatic_kind(const tr_scope *scope, const tailrace_buffer_options *options)
+{
+    const tailrace_device_info *device = tr_scope_device(scope);
+    return device->registers_memory &&
+           tr_kind_choose(device, options->usage).kind != TAILRACE_MEMORY_MANAGED &&
+           tr_py_child_has_room(options->bytes * options->rows);
+}
+
+/* Only pages that the library has mapped itself are sure to be readable at any time. */
+static void watch_pages(const tr_scope *scope, allocation *a, bool automatic)
+{
+    const tr_block *block = a->buffer->home;
+    const size_t bytes = a->info.bytes;
+    if (scope->backend->id == TAILRACE_BACKEND_HOST || !block->host || bytes == 0 ||
+        block->origin == TR_ORIGIN_PAGES)
+        return;
+    tr_py_pages_watch(&a->pages, block->host, bytes,
+                      block->origin == TR_ORIGIN_OUR_PIN &&
+                          (automatic || tr_py_child_has_room(bytes)));
+}
+
+static tailrace_status create(const tr_scope *scope, const char *kind,
+                              tailrace_buffer_options *options, allocation *a)
 {
     const char *name;
     while ((name = tailrace_memory_kind_name(options->kind)) && strcmp(name, kind) != 0)
         options->kind++;
+    if (options->kind == TAILRACE_MEMORY_AUTO && !child_gets_automatic_kind(scope, options))
+        options->kind = TAILRACE_MEMORY_PAGEABLE;
     TR_TRY(tailrace_buffer_create(options, &a->buffer));
     a->info.struct_size = sizeof a->info;
     return tailrace_buffer_describe(a->buffer, &a->info);
@@ -116,7 +145,7 @@ TR_PY_FUNCTION(allocate)
     allocation *a = tr_py_new(1, sizeof *a);
     tr_py_job job;
     PyObject *owner = NULL;
-    if (a && TR_PY_RUN(&job, device, create(kind, &options, a)))
+    if (a && TR_PY_RUN(&job, device, create(&job.scope, kind, &options, a)))
         owner = PyCapsule_New(a, BUFFER, destroy_capsule);
     if (!owner) {
         tailrace_buffer_destroy(a ? a->buffer : NULL);
@@ -125,6 +154,7 @@ TR_PY_FUNCTION(allocate)
     }
     a->streams = Py_NewRef(streams);
     a->pooled = pooled;
+    watch_pages(&job.scope, a, options.kind == TAILRACE_MEMORY_AUTO);
     return Py_BuildValue("NsNNn", owner, tailrace_memory_kind_name(a->info.kind),
                          PyLong_FromVoidPtr(tailrace_buffer_host_address(a->buffer)),
                          PyLong_FromVoidPtr(tailrace_buffer_device_address(a->buffer)),

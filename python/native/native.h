@@ -17,6 +17,7 @@ extern PyMethodDef tr_py_buffer_methods[];
 extern PyMethodDef tr_py_copy_methods[];
 extern PyMethodDef tr_py_device_methods[];
 extern PyMethodDef tr_py_dlpack_methods[];
+extern PyMethodDef tr_py_fork_methods[];
 extern PyMethodDef tr_py_job_methods[];
 extern PyMethodDef tr_py_pipeline_methods[];
 extern PyMethodDef tr_py_tensors_methods[];
@@ -86,5 +87,22 @@ tailrace_status tr_py_refuse_capture(void *stream);
 
 /* Makes `later`, of the current device, wait for the work that `earlier` has so far. */
 tailrace_status tr_py_follow(void *later, int earlier_device, void *earlier);
+
+/* An array's pages that a fork would leave out. Zeroed, it is not being watched. */
+typedef struct tr_py_pages {
+    struct tr_py_pages *previous;
+    struct tr_py_pages *next;
+    char *start;
+    size_t bytes;
+    bool inherited; /* a child gets a copy */
+    void *copy;     /* during a fork */
+} tr_py_pages;
+
+/* Whether each fork can afford to copy so much more. */
+bool tr_py_child_has_room(size_t bytes);
+
+/* These need the GIL. Pages that are `inherited` must stay readable until they are forgotten. */
+void tr_py_pages_watch(tr_py_pages *pages, void *address, size_t bytes, bool inherited);
+void tr_py_pages_forget(tr_py_pages *pages);
 
 #endif

@@ -1,6 +1,8 @@
 """Memory of every kind, and what the pools keep of it."""
 
 import operator
+import os
+import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -20,8 +22,9 @@ def empty(
     """A new array whose memory is not cleared.
 
     The kinds "pageable", "pinned" and "write-combined" give a NumPy array. So does "auto": the kind
-    that suits data which the CPU and this GPU both use. The kinds "device", "pitched", "mapped" and
-    "managed" give an `Array`. `dtype` may be NumPy's, PyTorch's, or a name such as "bfloat16".
+    that suits data which the CPU and this GPU both use, of those that a forked child gets too. The
+    kinds "device", "pitched", "mapped" and "managed" give an `Array`. `dtype` may be NumPy's,
+    PyTorch's, or a name such as "bfloat16".
     """
     try:
         extents = (operator.index(shape),)  # type: ignore[arg-type]
@@ -60,3 +63,18 @@ def memory_stats(kind: str = "device", *, device: Any = None) -> MemoryStats:
 def trim(*, device: Any = None) -> None:
     """Gives back the memory that the pools keep for reuse. It may wait for the device."""
     _native.trim(choose_device(device, None))
+
+
+def _warn_before_fork() -> None:
+    """The crash itself could not say why: a DataLoader's worker has its own handler for it."""
+    if _native.child_lacks_arrays():
+        warnings.warn(
+            "a forked child crashes if it touches one of Tailrace's write-combined or managed "
+            "arrays, or a pinned or mapped one past the first 256 MiB. If it needs them, use "
+            'kind="auto" or the start method "spawn"',
+            RuntimeWarning,
+            stacklevel=2,
+        )
+
+
+os.register_at_fork(before=_warn_before_fork)

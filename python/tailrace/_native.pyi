@@ -23,6 +23,9 @@ def allocate(
     The memory is reused only after the work of the streams that are keys of `streams` by then.
     """
 
+def child_lacks_arrays() -> bool:
+    """Whether a fork would leave out an array that the CPU can reach."""
+
 def trim(device: int, /) -> None: ...
 def pool_describe(device: int, pinned: bool, /) -> tuple[int, int, int]:
     """The bytes that are used, those that are kept, and the budget."""

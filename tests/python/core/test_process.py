@@ -1,7 +1,7 @@
 """Importing, Ctrl-C, fork and exit: each in an interpreter of its own."""
 
 import pytest
-from support import ON_DRIVER, run_python
+from support import ON_DRIVER, SIMULATED, run_python
 
 
 def test_importing_starts_nothing():
@@ -114,3 +114,55 @@ def test_a_child_that_is_forked_after_the_import_has_the_gpu():
             os.wait()
     """
     assert run_python(program) == "True [97]"
+
+
+IN_CHILD = """
+    import resource, warnings
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    def in_child(call):
+        with warnings.catch_warnings(record=True) as warned:
+            warnings.simplefilter("always", RuntimeWarning)
+            if os.fork() == 0:
+                os._exit(int(call()))
+        return os.waitstatus_to_exitcode(os.wait()[1]), len(warned)
+
+    def filled(size, byte, kind):
+        array = tailrace.empty(size, "u1", kind)
+        array[:1 << 22] = byte
+        return array
+"""
+
+
+@pytest.mark.backend
+def test_a_forked_child_has_automatic_arrays_of_any_size_as_its_own():
+    program = """
+    arrays = [filled(size, 7, "auto") for size in (0, 1, 5000, 3 << 20, 257 << 20)]
+
+    def read_and_overwrite():
+        found = sum(int((array[:1 << 22] == 7).all()) for array in arrays)
+        for array in arrays:
+            array[:9] = 0
+        return found
+
+    print(in_child(read_and_overwrite), in_child(lambda: in_child(read_and_overwrite)[0]))
+    arrays[2][-1] = 9
+    print(in_child(lambda: arrays[2][-1]), tailrace.to_host(tailrace.to_device(arrays[2]))[[0, -1]])
+    """
+    assert run_python(IN_CHILD + program) == "(5, 0) (5, 0)\n(9, 0) [7 9]"
+
+
+@pytest.mark.skipif(not SIMULATED, reason="needs a driver that is known to pin the library's pages")
+def test_a_forked_child_has_pinned_arrays_up_to_a_limit_and_no_strangers_in_their_place():
+    program = """
+    small, large = filled(5000, 7, "pinned"), filled(256 << 20, 8, "pinned")
+
+    def read_after_allocating():
+        strangers = [np.zeros(16 << 20, "u1") for _ in range(64)]
+        return large[128 << 20]
+
+    print(in_child(lambda: small[-1]), in_child(read_after_allocating) == (-signal.SIGSEGV, 1))
+    del large
+    print(in_child(lambda: small[-1]))
+    """
+    assert run_python(IN_CHILD + program) == "(7, 1) True\n(7, 0)"
