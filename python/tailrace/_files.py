@@ -160,6 +160,17 @@ def _describe(name: str, view: View) -> tuple[str, str, str | None, Shape, bool,
     return name, type_name, descr, shape, not view.is_dense(), view.nbytes, view.address
 
 
+def check_suffix(path: Path, npy: bool) -> None:
+    """Refuses to write a file whose name promises another format."""
+    name = os.fsdecode(path)
+    if npy and name.endswith(".safetensors"):
+        raise ValueError(f"{name} would hold a dict of arrays, not one array")
+    if not npy and name.endswith(".npy"):
+        raise ValueError(f"{name} would hold one array, not a dict of them")
+    if name.endswith((".npz", ".pt", ".pth")):
+        raise ValueError(f"{name} is named for a format that is not written")
+
+
 def save(
     path: Path, data: Any, *, metadata: Mapping[str, str] | None = None, stream: Any = None
 ) -> None:
@@ -168,11 +179,7 @@ def save(
     The file appears whole or not at all. Only safetensors has `metadata`.
     """
     npy = not isinstance(data, Mapping)
-    if os.fsdecode(path).endswith(".safetensors" if npy else ".npy"):
-        holds = "a dict of arrays" if npy else "one array"
-        raise ValueError(f"{os.fsdecode(path)} would hold {holds}, not a {type(data).__name__}")
-    if os.fsdecode(path).endswith((".npz", ".pt", ".pth")):
-        raise ValueError(f"{os.fsdecode(path)} is named for a format that is not written")
+    check_suffix(path, npy)
     if npy and metadata:
         raise ValueError("a .npy file has no metadata")
     arrays = {"": data} if npy else data

@@ -21,7 +21,7 @@ import numpy as np
 
 from tailrace import _native
 from tailrace._array import Array
-from tailrace._files import Path, open_tensors
+from tailrace._files import Path, check_suffix, open_tensors
 from tailrace._frameworks import Maker, check_framework, current_lane
 from tailrace._protocols import framework_of, view_of
 from tailrace._streams import Lane, choose_device, has_gpu
@@ -162,7 +162,8 @@ class _Run:
             )
             arguments.append(own)
             pairs.append((own.as_bytes(), chunk.as_bytes(-1)) if end.swapped else (own, chunk))
-        self.lane.copy(pairs, wait=self.maker.framework == "jax" or not has_gpu())
+        # Only PyTorch and CuPy are known to work on the lane.
+        self.lane.copy(pairs, wait=self.maker.framework not in ("torch", "cupy") or not has_gpu())
         return self.fn(*(self.maker.finish(own) for own in arguments))
 
     def store(self, returned: Any, chunks: list[View]) -> None:
@@ -292,6 +293,8 @@ def map(
     with contextlib.ExitStack() as files:
         sources = [_source(thing, name, files) for thing, name in _named(src, "src")]
         wanted = _named(out, "out")
+        for path in (thing for thing, _ in wanted if _is_path(thing)):
+            check_suffix(path, npy=True)
         outputs = [_End(name, view_of(o, None, name)) for o, name in wanted if not _is_path(o)]
         rows = _check_arrays(sources, outputs)
         views = [end.view for end in sources + outputs]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import MIB, ON_DRIVER, assert_same, noise, numbers, run_python
+from support import MIB, ON_DRIVER, SIMULATED, assert_same, noise, numbers, run_python
 
 import tailrace
 
@@ -65,6 +65,22 @@ def test_a_big_endian_file_gives_what_load_gives(dtype):
     assert_same(tailrace.map(lambda x: x, "in.npy", chunk_rows=20), source)
 
 
+@pytest.mark.backend
+@pytest.mark.skipif(not SIMULATED, reason="needs a driver on which no framework starts")
+def test_a_chunk_is_complete_for_a_stream_that_fn_chooses(driver):
+    source, seen = noise((6, 1000)), tailrace.empty((6, 1000), "u1", "pinned")
+    rows, stream = iter(seen), driver.stream()
+
+    def read(chunk):
+        address = chunk.__cuda_array_interface__["data"][0]
+        driver.call("cuMemcpyDtoHAsync_v2", next(rows).ctypes.data, address, 1000, stream)
+        driver.call("cuStreamSynchronize", stream)
+        driver.stall(0, 0.02)
+
+    tailrace.map(read, tailrace.to_device(source), (), chunk_rows=1)
+    assert_same(seen, source)
+
+
 def test_an_array_larger_than_the_device():
     program = """
         source = np.random.default_rng(1).integers(0, 1 << 60, 5 << 20)
@@ -112,6 +128,8 @@ BLOCK = np.zeros((10, 2))
         (double, BLOCK, {"out": np.zeros((10, 3))}, ValueError, "shape"),
         (double, BLOCK, {"out": np.zeros((10, 2), "f4")}, TypeError, "float32"),
         (double, BLOCK, {"out": np.broadcast_to(0.0, (10, 2))}, ValueError, "read-only"),
+        (double, BLOCK, {"out": "out.safetensors"}, ValueError, "would hold a dict"),
+        (double, BLOCK, {"out": [Path("out.npz")]}, ValueError, "format that is not written"),
         (lambda x: x[:1], BLOCK, {}, ValueError, "fn got 10 rows"),
         (lambda x: 1, BLOCK, {}, TypeError, "fn's result is of type int"),
         (lambda x: None, BLOCK, {"out": BLOCK}, ValueError, "0 arrays"),
