@@ -79,6 +79,13 @@ def _require_gpu(name: str) -> None:
         raise ValueError(f"{name} is on a GPU, but Tailrace runs on its host back end")
 
 
+def _lies_in_storage(tensor: Any, view: View) -> bool:
+    """Sharded training shrinks a storage under its tensors."""
+    reach = view.nbytes if tensor.is_contiguous() else view.span[1] - view.address
+    end = tensor.storage_offset() * view.dtype.itemsize + reach
+    return bool(end <= tensor.untyped_storage().nbytes())
+
+
 def _from_torch(tensor: Any, name: str) -> View:
     """Its `__dlpack__` would refuse parameters, and tensors of any but the current device."""
     torch = sys.modules["torch"]
@@ -93,8 +100,10 @@ def _from_torch(tensor: Any, name: str) -> View:
     dtype = _dtypes.from_torch(plain.dtype)
     strides = tuple(stride * dtype.itemsize for stride in plain.stride())
     view = View(plain, plain.data_ptr(), tuple(plain.shape), strides, dtype, not lazy)
-    if not view.address and view.nbytes:
-        raise TypeError(f"{name} is a {type(tensor).__name__} with no memory of its own")
+    if view.nbytes and not (view.address and _lies_in_storage(plain, view)):
+        raise TypeError(
+            f"{name} is a {type(tensor).__name__} with no storage of its own, or with too little"
+        )
     if plain.is_cuda:
         _require_gpu(name)
         view.device = plain.device.index

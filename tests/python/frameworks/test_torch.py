@@ -104,6 +104,17 @@ def test_tensors_without_plain_memory_are_refused():
         tailrace.to_device(np.zeros(2, ">f4"), framework="torch")
 
 
+@pytest.mark.parametrize("left", [0, 399])
+def test_a_tensor_whose_storage_was_shrunk_is_refused(left):
+    """As sharded training does it to the weights that a rank does not need."""
+    view = torch.ones(100, device=DEVICE)[50:]
+    view.untyped_storage().resize_(left)
+    with pytest.raises(TypeError, match="storage"):
+        tailrace.to_host(view)
+    with pytest.raises(TypeError, match="storage"):
+        tailrace.copy(view, np.ones(50, "f4"))
+
+
 @needs_gpu
 def test_pinned_memory_is_pinned_for_torch_from_the_first_call():
     program = """
