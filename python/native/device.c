@@ -23,6 +23,16 @@ TR_PY_FUNCTION(has_gpu)
     return PyBool_FromLong(info.backend == TAILRACE_BACKEND_CUDA);
 }
 
+TR_PY_FUNCTION(device_select)
+{
+    int device;
+    tr_py_job job;
+    if (!PyArg_ParseTuple(args, "i", &device) ||
+        !TR_PY_RUN(&job, TR_PY_ANY_DEVICE, tailrace_device_select(device)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
 static tailrace_status find_device(void *stream, int *device)
 {
     if (tr_stream_is_default(stream))
@@ -141,6 +151,11 @@ TR_PY_FUNCTION(stream_follow)
 }
 
 PyMethodDef tr_py_device_methods[] = {
-    TR_PY_METHOD(has_gpu),       TR_PY_METHOD(locate),        TR_PY_METHOD(stream_create),
-    TR_PY_METHOD(stream_device), TR_PY_METHOD(stream_follow), {0},
+    TR_PY_METHOD(device_select),
+    TR_PY_METHOD(has_gpu),
+    TR_PY_METHOD(locate),
+    TR_PY_METHOD(stream_create),
+    TR_PY_METHOD(stream_device),
+    TR_PY_METHOD(stream_follow),
+    {0},
 };

@@ -64,7 +64,7 @@ class Maker:
         if self.framework == "cupy" and not has_gpu():
             raise RuntimeError("CuPy needs a GPU, and Tailrace has none")
         if self.framework == "numpy" and self.kind in ("device", "pitched") and has_gpu():
-            raise ValueError(f'NumPy has no arrays in {self.kind} memory: try kind="pageable"')
+            raise ValueError(f"NumPy has no arrays in {self.kind} memory, only in the host's")
 
     @property
     def _gives_numpy(self) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tailrace import _native
 from tailrace._copy import job_into_new
 from tailrace._frameworks import Maker, check_framework
 from tailrace._protocols import framework_of, is_array
@@ -57,6 +58,8 @@ class _Feeder(threading.Thread):
 
     def run(self) -> None:
         try:
+            # Else the iterable, and PyTorch as it restores a stream, would start on the first GPU.
+            _native.device_select(self._lane.device)
             while self.room.acquire() and not self.stopping:
                 self._send(next(self._batches))
         except StopIteration:

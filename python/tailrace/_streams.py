@@ -48,6 +48,10 @@ def device_number(device: Any) -> int | None:
         if not named[1]:
             return None
         number = int(named[1])
+    elif str(device) == "cpu":
+        if has_gpu():
+            raise ValueError("the device is a GPU here, not the CPU")
+        number = 0
     else:
         number = -1
     if not 0 <= number < 1 << 16:

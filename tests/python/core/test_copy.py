@@ -215,7 +215,7 @@ def test_nothing_moves_if_any_pair_is_bad():
     [
         ({"device": 63}, RuntimeError, "63"),
         ({"device": -1}, ValueError, "-1"),
-        ({"device": "cpu"}, ValueError, "'cpu'"),
+        ({"device": "mps"}, ValueError, "'mps'"),
         ({"stream": "default"}, TypeError, "stream"),
         ({"stream": 5}, ValueError, "stream"),
         ({"framework": "keras"}, ValueError, "keras"),

@@ -92,6 +92,13 @@ def test_without_a_gpu_the_device_is_the_cpu():
     assert_same(np.from_dlpack(array), source)
     with pytest.raises(RuntimeError, match="no GPU"):
         tailrace.to_device(source, device="cuda")
+    assert_same(tailrace.to_device(source, device="cpu"), source)
+    assert_same(next(tailrace.prefetch([source], device="cpu")), source)
+
+
+def test_beside_a_gpu_the_cpu_is_no_device(driver):
+    with pytest.raises(ValueError, match="not the CPU"):
+        tailrace.to_device(noise(10), device="cpu")
 
 
 @pytest.mark.parametrize("dtype", ["f4", ">i2", "u1,f8"])
@@ -190,5 +197,6 @@ def test_between_two_gpus(driver):
     try:
         assert tailrace.to_device(source).device == 1
         assert next(tailrace.prefetch([source])).device == 1
+        assert list(tailrace.prefetch(tailrace.to_device(s).device for s in [source])) == [1]
     finally:
         driver.select(0)
