@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 TAILRACE = str(Path(os.environ["COMMAND_UNDER_TEST"]).resolve())
 IN = Path("in.npy")
@@ -34,6 +35,8 @@ def report(*arguments, **options):
 
 def peak_memory(*arguments, **options):
     """The command's largest resident size. A small process starts it, as that size is inherited."""
+    if os.environ.get("SANITIZERS"):
+        pytest.skip("a sanitizer's own memory would count")
     measure = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"

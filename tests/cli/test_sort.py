@@ -151,9 +151,6 @@ def test_a_file_large_enough_for_the_ring_and_a_mapping(flags):
     assert np.array_equal(np.load(OUT), np.arange(array.size))
 
 
-@pytest.mark.skipif(
-    bool(os.environ.get("SANITIZERS")), reason="a sanitizer's own memory would count"
-)
 @pytest.mark.parametrize("command", ["sort --flatten", "sort", "transpose"])
 def test_the_process_stays_inside_the_host_memory(command):
     np.save(IN, random_array((2, 2)))

@@ -3,12 +3,10 @@
 import os
 import resource
 import socket
-import subprocess
-import sys
 
 import numpy as np
 import pytest
-from command import TAILRACE, refuse, report, run, saved, succeed, with_header
+from command import peak_memory, refuse, report, run, saved, succeed, with_header
 from samples import entry, framed, index, model, write
 
 TENSORS = {"l.0.w": ("BF16", [64, 32]), "l.1.w": ("F32", []), "head[0]": ("U8", [3 << 20])}
@@ -16,15 +14,6 @@ TENSORS = {"l.0.w": ("BF16", [64, 32]), "l.1.w": ("F32", []), "head[0]": ("U8", 
 
 def names(result):
     return [tensor["name"] for source in result["inputs"] for tensor in source["tensors"]]
-
-
-def peak_memory(*arguments):
-    """From a small parent, since a child's peak starts as its parent's."""
-    script = (
-        "import resource as r, subprocess as s, sys; s.check_output(sys.argv[1:]);"
-        "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss << 10)"
-    )
-    return int(subprocess.check_output([sys.executable, "-c", script, TAILRACE, *arguments]))
 
 
 @pytest.fixture
