@@ -38,9 +38,16 @@
 /* A smaller host copy may still be in the cache when the program reads it. */
 #define MIN_STREAMING_HOST_COPY (16 * TR_MIB)
 
-/* A block of a file is a system call. Storage wants few large reads, and many bytes in flight
- * however few the threads are. */
-#define FILE_BLOCK (256 * TR_KIB)
+/* Demoting halves what a thread copies, so it pays only in a team that has time to spare. */
+#define MIN_DEMOTING_THREADS 8
+
+/* A block of a file is a system call, which fills it with ordinary stores. A small team is behind
+ * the link, and is slowed by half if the device reads right behind it; so its blocks are longer. */
+#define MIN_FILE_BLOCK (256 * TR_KIB)
+#define MAX_FILE_BLOCK (1 * TR_MIB)
+#define WARM_BYTES_IN_FLIGHT (4 * TR_MIB)
+
+/* Storage wants few large reads, and many bytes in flight however few the threads are. */
 #define MIN_COLD_BLOCK (1 * TR_MIB)
 #define COLD_BYTES_IN_FLIGHT (16 * TR_MIB)
 
@@ -105,8 +112,9 @@ static void choose_variant(const tr_copy_request *request, tr_copy_plan *plan)
 {
     const variant *all = tr_space_is_host(request->src) ? upload_variants : download_variants;
     const variant *open[TR_PLAN_MAX_VARIANTS] = {all};
+    const bool may_demote = request->can_demote && plan->threads >= MIN_DEMOTING_THREADS;
     for (const variant *each = all; each < all + TR_PLAN_MAX_VARIANTS; each++) {
-        if (request->bytes >= each->min_bytes && (request->can_demote || !each->demotes))
+        if (request->bytes >= each->min_bytes && (may_demote || !each->demotes))
             open[plan->variants++] = each;
     }
     plan->variant = request->variant < plan->variants ? request->variant : 0;
@@ -154,13 +162,25 @@ static tailrace_route choose_file_route(const tailrace_device_info *device,
     return device->registers_memory ? TAILRACE_ROUTE_STAGED : TAILRACE_ROUTE_PLATFORM;
 }
 
+static size_t choose_file_block(size_t threads, const tr_file_request *request)
+{
+    if (!request->reading)
+        return WRITE_BLOCK;
+    size_t block = MIN_FILE_BLOCK;
+    const bool is_long = request->on_device && !request->pipe && request->bytes >= NARROW_WINDOW;
+    while (is_long && block < MAX_FILE_BLOCK && 2 * block * threads <= WARM_BYTES_IN_FLIGHT)
+        block *= 2;
+    while (request->cold && block * threads < COLD_BYTES_IN_FLIGHT)
+        block *= 2;
+    return block;
+}
+
 tr_copy_plan tr_plan_file(const tailrace_device_info *device, size_t threads,
                           const tr_file_request *request)
 {
     tr_copy_plan plan = {
         .route = choose_file_route(device, request),
         .threads = tr_min(threads, request->reading ? MAX_THREADS : WRITING_THREADS),
-        .block_bytes = request->reading ? FILE_BLOCK : WRITE_BLOCK,
         .window_bytes = tr_min(request->bytes, request->pipe      ? PIPE_WINDOW
                                                : request->reading ? WIDE_WINDOW
                                                                   : USUAL_WINDOW),
@@ -169,8 +189,7 @@ tr_copy_plan tr_plan_file(const tailrace_device_info *device, size_t threads,
     };
     if (request->pipe)
         plan.threads = 1;
-    while (request->cold && plan.block_bytes * plan.threads < COLD_BYTES_IN_FLIGHT)
-        plan.block_bytes *= 2;
+    plan.block_bytes = choose_file_block(plan.threads, request);
     return plan;
 }
 

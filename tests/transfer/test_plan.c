@@ -60,7 +60,7 @@ TEST(every_staged_plan_fits_the_team_and_the_ring)
             continue;
         staged++;
         assert_in_range(plan.variant, 0, plan.variants - 1);
-        assert_true(request.can_demote || !plan.demotes);
+        assert_true((request.can_demote && threads >= 8) || !plan.demotes);
         assert_true(plan.variants == 1 || request.bytes >= TR_PLAN_MIN_VARIED);
         assert_true(request.bytes >= TR_PLAN_MIN_STAGED);
         assert_in_range(plan.threads, 2, threads);
@@ -68,6 +68,25 @@ TEST(every_staged_plan_fits_the_team_and_the_ring)
         assert_int_equal(__builtin_popcountll(plan.block_bytes), 1);
     }
     assert_true(staged > 5000);
+}
+
+TEST(fewer_threads_read_a_file_in_longer_blocks)
+{
+    static const struct {
+        size_t threads, bytes;
+        bool cold;
+        size_t block_bytes;
+    } cases[] = {
+        {16, TR_GIB, false, 256 * TR_KIB}, {4, TR_GIB, false, TR_MIB},
+        {1, TR_GIB, false, TR_MIB},        {4, TR_MIB, false, 256 * TR_KIB},
+        {16, TR_GIB, true, TR_MIB},        {4, TR_GIB, true, 4 * TR_MIB},
+    };
+    for (size_t i = 0; i < TR_COUNT_OF(cases); i++) {
+        const tr_file_request request = {
+            .bytes = cases[i].bytes, .reading = true, .on_device = true, .cold = cases[i].cold};
+        assert_int_equal(tr_plan_file(&server, cases[i].threads, &request).block_bytes,
+                         cases[i].block_bytes);
+    }
 }
 
 TEST(a_plan_says_why)
@@ -85,6 +104,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_driver_gets_what_it_does_as_well),
         cmocka_unit_test(every_staged_plan_fits_the_team_and_the_ring),
+        cmocka_unit_test(fewer_threads_read_a_file_in_longer_blocks),
         cmocka_unit_test(a_plan_says_why),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -69,7 +69,7 @@ TEST(real_copies_try_every_variant_and_each_is_exact)
 
 int main(void)
 {
-    use_a_team();
+    setenv("TAILRACE_THREADS", "8", 1); /* the fewest that have every variant */
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_fastest_variant_is_found_and_followed_when_the_host_changes),
         cmocka_unit_test(a_copy_that_began_in_an_earlier_stint_does_not_count),
