@@ -9,4 +9,5 @@ if(NOT CMAKE_CROSSCOMPILING AND NOT TAILRACE_SANITIZE)
   tailrace_add_test(each_failure ON discrete COMMAND ${CMAKE_COMMAND} -E env
     COMMAND_UNDER_TEST=$<TARGET_FILE:tailrace_cli> FAILING_HEAP=$<TARGET_FILE:failing_heap>
     ${Python3_EXECUTABLE} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(each_failure.discrete PROPERTIES TIMEOUT 1800) # for EVERY_FAILURE
 endif()
