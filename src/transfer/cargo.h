@@ -29,7 +29,7 @@ tailrace_status tr_meter_add(tr_meter *meter, size_t bytes);
 
 typedef struct tr_cargo {
     size_t bytes;
-    size_t payload; /* those of them that the meter counts; the rest are gaps */
+    size_t payload; /* those of them that are counted; the rest are gaps */
     bool upload;
     void *stream;
     tr_meter *meter; /* may be NULL */

@@ -7,7 +7,6 @@
 #include "memory/pages.h"
 #include "transfer/file.h"
 #include "transfer/file_map.h"
-#include "transfer/route.h"
 #include "transfer/stage.h"
 
 /* Reading this much for nothing costs less than another read. */
@@ -114,21 +113,14 @@ static tailrace_status move_alike(tr_file_batch *b, const tr_located_range *rang
                                      .on_device = ranges->on_device,
                                      .pipe = !ranges->range.file->seekable,
                                      .cold = seems_cold(b, cargo.bytes)};
-    tr_copy_plan plan =
+    const tr_copy_plan plan =
         tr_plan_file(b->scope ? tr_scope_device(b->scope) : NULL, tr_host_get()->threads, &request);
     if (plan.route == TAILRACE_ROUTE_HOST) {
         for (size_t i = 0; b->reading && !request.pipe && i < count; i++)
             tr_pages_prepare(ranges[i].range.address, ranges[i].range.bytes);
         return tr_move_on_host(&cargo, &plan);
     }
-
-    tr_lease lease;
-    if (plan.route == TAILRACE_ROUTE_STAGED)
-        plan.route = tr_ring_lease(b->scope, cargo.bytes, plan.window_bytes, &lease);
-    TR_TRY(plan.route == TAILRACE_ROUTE_STAGED ? tr_stage(b->scope, &cargo, &plan, &lease)
-                                               : tr_stage_without_ring(b->scope, &cargo, &plan));
-    tr_route_add(plan.route, cargo.payload);
-    return TAILRACE_OK;
+    return tr_stage_anyhow(b->scope, &cargo, plan);
 }
 
 /* A pipe's ranges must keep their order, so it has one class whatever their memory. */

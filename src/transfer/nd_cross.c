@@ -5,7 +5,6 @@
 #include "base/host.h"
 #include "memory/buffer.h"
 #include "transfer/nd_loops.h"
-#include "transfer/route.h"
 #include "transfer/stage.h"
 
 /* A staged copy of this much is near the link's speed. With less memory free, less will do. */
@@ -68,6 +67,7 @@ static tailrace_status run_link_leg(const tr_scope *scope, const link_leg *leg)
 
     const size_t bytes = tr_nd_bytes(nd);
     const tr_cargo cargo = {.bytes = bytes,
+                            .payload = bytes,
                             .upload = leg->host == TR_SRC,
                             .stream = leg->stream,
                             .on_cpu = move_on_cpu,
@@ -76,15 +76,9 @@ static tailrace_status run_link_leg(const tr_scope *scope, const link_leg *leg)
     /* As with a file that is read, the driver cannot take it, and every thread can help. */
     const tr_file_request request = {.bytes = bytes, .reading = true, .on_device = true};
     tr_copy_plan plan = tr_plan_file(tr_scope_device(scope), tr_host_get()->threads, &request);
-    tr_lease lease;
+    plan.streaming = true;
     TR_TRY(scope->backend->stream_await_turn(leg->stream));
-    if (plan.route == TAILRACE_ROUTE_STAGED)
-        plan.route = tr_ring_lease(scope, bytes, plan.window_bytes, &lease);
-    plan.streaming = plan.route == TAILRACE_ROUTE_STAGED;
-    TR_TRY(plan.route == TAILRACE_ROUTE_STAGED ? tr_stage(scope, &cargo, &plan, &lease)
-                                               : tr_stage_without_ring(scope, &cargo, &plan));
-    tr_route_add(plan.route, bytes);
-    return TAILRACE_OK;
+    return tr_stage_anyhow(scope, &cargo, plan);
 }
 
 static tailrace_status cross_slab(const tr_scope *scope, const tr_nd *slab, tr_end host,

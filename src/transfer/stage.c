@@ -5,6 +5,7 @@
 #include "base/team.h"
 #include "base/thread.h"
 #include "memory/pages.h"
+#include "transfer/route.h"
 
 /* One piece moving and two behind it keep the link busy while the caller looks away. */
 #define MAX_PIECES 3
@@ -238,8 +239,8 @@ tailrace_status tr_stage(const tr_scope *scope, const tr_cargo *cargo, const tr_
     return status;
 }
 
-tailrace_status tr_stage_without_ring(const tr_scope *scope, const tr_cargo *cargo,
-                                      const tr_copy_plan *plan)
+static tailrace_status stage_without_ring(const tr_scope *scope, const tr_cargo *cargo,
+                                          const tr_copy_plan *plan)
 {
     const size_t bytes = tr_round_up(plan->window_bytes, TR_RING_SLOT_BYTES);
     void *window;
@@ -252,6 +253,21 @@ tailrace_status tr_stage_without_ring(const tr_scope *scope, const tr_cargo *car
     }
     tr_pages_unmap(window, bytes);
     return status;
+}
+
+tailrace_status tr_stage_anyhow(const tr_scope *scope, const tr_cargo *cargo, tr_copy_plan plan)
+{
+    tr_lease lease;
+    if (plan.route == TAILRACE_ROUTE_STAGED)
+        plan.route = tr_ring_lease(scope, cargo->bytes, plan.window_bytes, &lease);
+    if (plan.route == TAILRACE_ROUTE_STAGED) {
+        TR_TRY(tr_stage(scope, cargo, &plan, &lease));
+    } else {
+        plan.streaming = false; /* the driver reads ordinary memory with the CPU */
+        TR_TRY(stage_without_ring(scope, cargo, &plan));
+    }
+    tr_route_add(plan.route, cargo->payload);
+    return TAILRACE_OK;
 }
 
 typedef struct host_move {

@@ -15,9 +15,10 @@
 tailrace_status tr_stage(const tr_scope *scope, const tr_cargo *cargo, const tr_copy_plan *plan,
                          const tr_lease *lease);
 
-/* For a cargo that cannot go to the driver instead: the same through ordinary memory. */
-tailrace_status tr_stage_without_ring(const tr_scope *scope, const tr_cargo *cargo,
-                                      const tr_copy_plan *plan);
+/* For a cargo that cannot go to the driver instead: through the ring if the plan says so and there
+ * is room, and otherwise through ordinary memory. Counts the payload under the route that it took.
+ */
+tailrace_status tr_stage_anyhow(const tr_scope *scope, const tr_cargo *cargo, tr_copy_plan plan);
 
 /* Both sides are the host's, and the stream has reached the copy: the team needs no window. */
 tailrace_status tr_move_on_host(const tr_cargo *cargo, const tr_copy_plan *plan);
