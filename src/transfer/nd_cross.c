@@ -73,10 +73,7 @@ static tailrace_status run_link_leg(const tr_scope *scope, const link_leg *leg)
                             .on_cpu = move_on_cpu,
                             .on_link = move_on_link,
                             .contents = leg};
-    /* As with a file that is read, the driver cannot take it, and every thread can help. */
-    const tr_file_request request = {.bytes = bytes, .reading = true, .on_device = true};
-    tr_copy_plan plan = tr_plan_file(tr_scope_device(scope), tr_host_get()->threads, &request);
-    plan.streaming = true;
+    const tr_copy_plan plan = tr_plan_gather(tr_scope_device(scope), tr_host_get()->threads, bytes);
     TR_TRY(scope->backend->stream_await_turn(leg->stream));
     return tr_stage_anyhow(scope, &cargo, plan);
 }

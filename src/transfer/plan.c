@@ -57,6 +57,8 @@
 
 #define PIPE_WINDOW (4 * TR_MIB)
 
+#define GATHER_BLOCK (256 * TR_KIB)
+
 static tailrace_route choose_route(const tailrace_device_info *device, size_t threads,
                                    const tr_copy_request *request)
 {
@@ -191,6 +193,19 @@ tr_copy_plan tr_plan_file(const tailrace_device_info *device, size_t threads,
         plan.threads = 1;
     plan.block_bytes = choose_file_block(plan.threads, request);
     return plan;
+}
+
+tr_copy_plan tr_plan_gather(const tailrace_device_info *device, size_t threads, size_t bytes)
+{
+    return (tr_copy_plan){
+        .route = device->registers_memory ? TAILRACE_ROUTE_STAGED : TAILRACE_ROUTE_PLATFORM,
+        .threads = tr_min(threads, MAX_THREADS),
+        .block_bytes = GATHER_BLOCK,
+        .window_bytes = tr_min(bytes, WIDE_WINDOW),
+        .min_piece_bytes = MIN_PIECE,
+        .max_piece_bytes = MAX_PIECE,
+        .streaming = true,
+    };
 }
 
 tr_plan_text tr_plan_describe(const tr_copy_plan *plan)

@@ -63,6 +63,9 @@ typedef struct tr_file_request {
 tr_copy_plan tr_plan_file(const tailrace_device_info *device, size_t threads,
                           const tr_file_request *request);
 
+/* Nor can it take a strided array, which the team gathers into the window or scatters from it. */
+tr_copy_plan tr_plan_gather(const tailrace_device_info *device, size_t threads, size_t bytes);
+
 typedef struct tr_plan_text {
     char text[160];
 } tr_plan_text;

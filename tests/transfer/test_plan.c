@@ -89,6 +89,18 @@ TEST(fewer_threads_read_a_file_in_longer_blocks)
     }
 }
 
+TEST(any_team_gathers_in_the_same_blocks)
+{
+    for (size_t threads = 1; threads <= 64; threads *= 2) {
+        const tr_copy_plan plan = tr_plan_gather(&server, threads, TR_GIB);
+        assert_int_equal(plan.route, TAILRACE_ROUTE_STAGED);
+        assert_int_equal(plan.threads, tr_min(threads, 16));
+        assert_int_equal(plan.block_bytes, 256 * TR_KIB);
+        assert_in_range(plan.window_bytes, 1, TR_RING_BYTES);
+    }
+    assert_int_equal(tr_plan_gather(&old_jetson, 4, TR_GIB).route, TAILRACE_ROUTE_PLATFORM);
+}
+
 TEST(a_plan_says_why)
 {
     tr_copy_request request = {.dst = DEVICE, .src = PAGEABLE, .bytes = 100};
@@ -105,6 +117,7 @@ int main(void)
         cmocka_unit_test(the_driver_gets_what_it_does_as_well),
         cmocka_unit_test(every_staged_plan_fits_the_team_and_the_ring),
         cmocka_unit_test(fewer_threads_read_a_file_in_longer_blocks),
+        cmocka_unit_test(any_team_gathers_in_the_same_blocks),
         cmocka_unit_test(a_plan_says_why),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
