@@ -112,11 +112,6 @@ static bool check_turn(void *context, unsigned way)
            TR_CLI_FAIL(NULL, "wrong bytes after the schedule %s", tailrace_schedule_name(way));
 }
 
-static double seconds_since(uint64_t start)
-{
-    return (double)(tr_now_ns() - start) * 1e-9;
-}
-
 /* Sets the kernel's rounds, so that it takes the case's weight in uploads. */
 static bool weigh_kernel(contest *c)
 {
@@ -131,12 +126,12 @@ static bool weigh_kernel(contest *c)
         uint64_t start = tr_now_ns();
         if (!tr_rival_copy(c->device_src, tailrace_buffer_host_address(c->pinned[0]), bytes))
             return false;
-        if (i == 0 || seconds_since(start) < fastest_upload)
-            fastest_upload = seconds_since(start);
+        if (i == 0 || tr_seconds_since(start) < fastest_upload)
+            fastest_upload = tr_seconds_since(start);
         start = tr_now_ns();
         if (!run_kernel(c, c->device_dst, c->device_src, bytes))
             return false;
-        weight = seconds_since(start) / fastest_upload;
+        weight = tr_seconds_since(start) / fastest_upload;
     }
     c->now->weight = weight;
     return true;
@@ -151,8 +146,8 @@ static bool find_best_chunk(contest *c, tailrace_schedule way)
         const uint64_t start = tr_now_ns();
         if (!run_turn(c, way))
             return false;
-        if (best == 0 || seconds_since(start) < best) {
-            best = seconds_since(start);
+        if (best == 0 || tr_seconds_since(start) < best) {
+            best = tr_seconds_since(start);
             c->now->chunk_bytes[way] = c->chunk_bytes;
         }
     }

@@ -30,7 +30,7 @@ static bool take_turn(const tr_race *race, unsigned way, double *seconds, double
     uint64_t start = tr_now_ns();
     if (!race->run(race->context, way))
         return false;
-    *seconds = (double)(tr_now_ns() - start) / 1e9 / (double)race->repetitions;
+    *seconds = tr_seconds_since(start) / (double)race->repetitions;
     *cpu = (cpu_seconds() - cpu_before) / (double)race->repetitions;
     return race->check(race->context, way);
 }

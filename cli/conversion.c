@@ -53,7 +53,7 @@ int tr_conversion_main(const tr_converter *converter, tr_conversion *files, int 
         done = converter->run(files);
         tr_progress_end();
         if (done)
-            report(converter, files, flags, (double)(tr_now_ns() - start) * 1e-9);
+            report(converter, files, flags, tr_seconds_since(start));
         converter->clean_up(files);
         tr_output_close(&files->output);
     }

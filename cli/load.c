@@ -184,18 +184,13 @@ static bool load_input(job *work, tr_load_input *input)
     return true;
 }
 
-static double seconds_since(uint64_t start_ns)
-{
-    return (double)(tr_now_ns() - start_ns) * 1e-9;
-}
-
 /* The wait makes the context, which is most of CUDA's start. */
 static bool start_device(tr_load *load)
 {
     const uint64_t start = tr_now_ns();
     const bool started = tr_cli_device(&load->device_number, &load->device) &&
                          tr_cli_check(NULL, tailrace_device_wait());
-    load->start_seconds = seconds_since(start);
+    load->start_seconds = tr_seconds_since(start);
     return started;
 }
 
@@ -209,7 +204,7 @@ static bool load_inputs(job *work)
         if (!load_input(work, &load->inputs.items[i]))
             return false;
     }
-    facts->seconds += seconds_since(start);
+    facts->seconds += tr_seconds_since(start);
     tr_progress_end();
 
     if (work->steady_bytes > 0 && work->steady_ns > 0)
@@ -237,7 +232,7 @@ static bool run(job *work)
     const uint64_t start = tr_now_ns();
     if (!open_inputs(work))
         return false;
-    load->facts.seconds = seconds_since(start);
+    load->facts.seconds = tr_seconds_since(start);
     return load->list_only ||
            (start_device(load) && load_inputs(work) && (!load->verify || verify_inputs(load)));
 }

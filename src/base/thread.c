@@ -43,6 +43,11 @@ uint64_t tr_now_ns(void)
     return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
 }
 
+double tr_seconds_since(uint64_t start_ns)
+{
+    return (double)(tr_now_ns() - start_ns) * 1e-9;
+}
+
 void tr_spin(unsigned *turns)
 {
     if (*turns >= TURNS_BEFORE_YIELD) {

@@ -12,6 +12,7 @@ bool tr_thread_start(const char *name, void *(*run)(void *), void *argument);
 
 /* Monotonic time. */
 uint64_t tr_now_ns(void);
+double tr_seconds_since(uint64_t start_ns);
 
 /* One turn of a polling loop. `turns` counts from 0 since the last progress: after the first few,
  * the core is offered to whoever else needs it, which may be the thread that is waited for. */

@@ -61,11 +61,6 @@ static size_t runs_in_row(const tr_sort *sort, size_t all_bytes)
     return tr_divide_up(tr_min(row_bytes(sort), all_bytes), run_bytes(sort));
 }
 
-static double seconds_since(uint64_t start_ns)
-{
-    return (double)(tr_now_ns() - start_ns) * 1e-9;
-}
-
 static size_t piece_bytes(const tr_sort *sort, const tailrace_file_info *file)
 {
     return tr_min(sort->host.piece_bytes, file->seekable ? SIZE_MAX : TR_PIPE_PIECE_BYTES);
@@ -155,7 +150,7 @@ static tailrace_status make_run(tr_sort *sort, size_t *count)
         sort->row_ended = got < wanted || sort->bytes_read == sort->row_end;
         advance(sort, got);
     } while (filled < run_bytes(sort) && !sort->row_ended);
-    sort->report.read_seconds += seconds_since(start);
+    sort->report.read_seconds += tr_seconds_since(start);
     if (sort->bytes_read == filled)
         TR_TRY(check_raw(sort));
     if (sort->row_ended && (sort->bytes_read < sort->row_end || sort->row_end == job->bytes)) {
@@ -190,7 +185,7 @@ static tailrace_status write_elements(tr_sort *sort, size_t count)
         sort->bytes_written += piece;
         advance(sort, piece);
     }
-    sort->report.write_seconds += seconds_since(start);
+    sort->report.write_seconds += tr_seconds_since(start);
     return TAILRACE_OK;
 }
 

@@ -28,7 +28,7 @@ static tailrace_status sort_batch(const tr_sort_job *job, const tr_sort_argument
     size_t got;
     uint64_t start = tr_now_ns();
     TR_TRY(tr_file_read_host(job->input, job->input_offset + offset, batch->keys, bytes, &got));
-    report->read_seconds += (double)(tr_now_ns() - start) * 1e-9;
+    report->read_seconds += tr_seconds_since(start);
     if (got < bytes)
         return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "%s: cut off while it was being read",
                        job->input->name);
@@ -37,7 +37,7 @@ static tailrace_status sort_batch(const tr_sort_job *job, const tr_sort_argument
 
     start = tr_now_ns();
     TR_TRY(tr_file_write_host(job->output, job->header_bytes + offset, batch->keys, bytes));
-    report->write_seconds += (double)(tr_now_ns() - start) * 1e-9;
+    report->write_seconds += tr_seconds_since(start);
     if (job->progress)
         job->progress(offset + bytes, job->bytes, NULL);
     return TAILRACE_OK;

@@ -254,7 +254,7 @@ static tailrace_status run_job(tailrace_pipeline *pipeline, const tailrace_job *
     pipeline->running = true;
     tailrace_status status = tr_run_chunks(&run);
     pipeline->running = false;
-    report->seconds = (double)(tr_now_ns() - start) * 1e-9;
+    report->seconds = tr_seconds_since(start);
 
     if (tr_options_get()->log >= TR_LOG_DEBUG)
         tr_log(TR_LOG_DEBUG, "%zu elements in %zu chunks of about %zu, in %s: %s, as %s",

@@ -179,7 +179,7 @@ static tailrace_status move_by_team(const tr_copy_call *call, const tr_copy_plan
     /* Short rows or a cold source would be timed, and not the variant. */
     if (plan->variants > 1 && tr_extent_is_flat(copy->extent) && !plan->read_ahead)
         tr_tuner_learn(tr_tuner_find(call->scope->device, cargo.upload, cargo.bytes), plan->variant,
-                       plan->variants, cargo.bytes, (double)(tr_now_ns() - start) * 1e-9);
+                       plan->variants, cargo.bytes, tr_seconds_since(start));
     return TAILRACE_OK;
 }
 
