@@ -7,9 +7,6 @@
 #include "transfer/file_map.h"
 #include "transfer/ring.h"
 
-/* A pipe may be slow, and progress is told between pieces. */
-#define TR_PIPE_PIECE_BYTES (16 * TR_MIB)
-
 typedef struct tr_host_share {
     size_t ring_bytes;   /* the most that may be pinned for the ring */
     size_t piece_bytes;  /* of one read or write */
@@ -25,6 +22,12 @@ static inline tr_host_share tr_host_share_of(size_t budget)
     const size_t piece = tr_clamp(budget / 8, 64 * TR_KIB, 256 * TR_MIB);
     const size_t mapped = tr_min(budget / 8, TR_FILE_MAP_WINDOW);
     return (tr_host_share){ring, piece, mapped, budget - own - ring - mapped};
+}
+
+/* A pipe may be slow, and progress is told between pieces. */
+static inline size_t tr_host_share_piece(const tr_host_share *share, bool seekable)
+{
+    return tr_min(share->piece_bytes, seekable ? SIZE_MAX : 16 * TR_MIB);
 }
 
 static inline bool tr_device_uses_host_memory(const tailrace_device_info *device)

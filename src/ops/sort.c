@@ -61,11 +61,6 @@ static size_t runs_in_row(const tr_sort *sort, size_t all_bytes)
     return tr_divide_up(tr_min(row_bytes(sort), all_bytes), run_bytes(sort));
 }
 
-static size_t piece_bytes(const tr_sort *sort, const tailrace_file_info *file)
-{
-    return tr_min(sort->host.piece_bytes, file->seekable ? SIZE_MAX : TR_PIPE_PIECE_BYTES);
-}
-
 /* Each pass moves every byte to the device, orders it, and moves it back. */
 static void expect(tr_sort *sort, size_t bytes)
 {
@@ -140,7 +135,7 @@ static tailrace_status make_run(tr_sort *sort, size_t *count)
     do {
         const size_t wanted =
             tr_min(tr_min(run_bytes(sort) - filled, sort->row_end - sort->bytes_read),
-                   piece_bytes(sort, &sort->input));
+                   tr_host_share_piece(&sort->host, sort->input.seekable));
         size_t got;
         TR_TRY(tailrace_file_read_up_to(job->input, job->input_offset + sort->bytes_read,
                                         tr_sort_kernel_key(&sort->kernel, 0) + filled, wanted, NULL,
@@ -178,7 +173,8 @@ static tailrace_status write_elements(tr_sort *sort, size_t count)
     if (sort->bytes_written == 0)
         TR_TRY(tailrace_file_write(job->output, 0, job->header, job->header_bytes, NULL));
     for (size_t done = 0, bytes = count * key_bytes(sort); done < bytes;) {
-        const size_t piece = tr_min(bytes - done, piece_bytes(sort, &sort->output));
+        const size_t piece =
+            tr_min(bytes - done, tr_host_share_piece(&sort->host, sort->output.seekable));
         TR_TRY(tailrace_file_write(job->output, job->header_bytes + sort->bytes_written,
                                    tr_sort_kernel_key(&sort->kernel, 0) + done, piece, NULL));
         done += piece;

@@ -66,8 +66,7 @@ static tailrace_status move_rectangle(tiling *work, rectangle part, bool reading
         part.width *= part.rows;
         part.rows = 1;
     }
-    const size_t piece_bytes =
-        tr_min(work->host.piece_bytes, part.file->seekable ? SIZE_MAX : TR_PIPE_PIECE_BYTES);
+    const size_t piece_bytes = tr_host_share_piece(&work->host, part.file->seekable);
     for (size_t done = 0, total = part.width * part.rows; done < total;) {
         tailrace_file_range ranges[BATCH_RANGES];
         size_t count = 0;
