@@ -7,6 +7,7 @@
 #include <tailrace/option.h>
 
 #include "backend/backend.h"
+#include "backend/device.h"
 #include "base/options.h"
 #include "base/size.h"
 #include "cli/common/progress.h"
@@ -125,9 +126,7 @@ void tr_cli_expect_one_stream(void)
 
 bool tr_cli_device(int *number, tailrace_device_info *device)
 {
-    device->struct_size = sizeof *device;
-    return tr_cli_check(NULL, tailrace_device_current(number)) &&
-           tr_cli_check(NULL, tailrace_device_describe(*number, device));
+    return tr_cli_check(NULL, tr_device_describe_current(number, device));
 }
 
 void tr_cli_device_json(tr_json *json, int number, const tailrace_device_info *device)

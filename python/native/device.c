@@ -1,24 +1,18 @@
 /* Devices and streams. */
 #include "native.h"
 
+#include "backend/device.h"
 #include "backend/stream.h"
 #include "base/error.h"
 
 #define STREAM "tailrace.stream"
 
-static tailrace_status describe_current(int *device, tailrace_device_info *info)
-{
-    TR_TRY(tailrace_device_current(device));
-    return tailrace_device_describe(*device, info);
-}
-
 /* The first call starts CUDA, which takes a second. */
 TR_PY_FUNCTION(has_gpu)
 {
     tr_py_job job;
-    int device;
-    tailrace_device_info info = {.struct_size = sizeof info};
-    if (!TR_PY_RUN(&job, TR_PY_ANY_DEVICE, describe_current(&device, &info)))
+    tailrace_device_info info = {0};
+    if (!TR_PY_RUN(&job, TR_PY_ANY_DEVICE, tr_device_describe_current(NULL, &info)))
         return NULL;
     return PyBool_FromLong(info.backend == TAILRACE_BACKEND_CUDA);
 }

@@ -1,4 +1,4 @@
-#include <tailrace/device.h>
+#include "backend/device.h"
 
 #include "backend/backend.h"
 #include "base/error.h"
@@ -36,6 +36,16 @@ tailrace_status tailrace_device_describe(int device, tailrace_device_info *info)
     TR_TRY(tr_backend_get(&backend));
     TR_TRY(tr_backend_check_device(backend, device));
     return TR_SIZED_WRITE(tailrace_device_info, &backend->devices[device], info);
+}
+
+tailrace_status tr_device_describe_current(int *number, tailrace_device_info *info)
+{
+    int current;
+    TR_TRY(tailrace_device_current(&current));
+    if (number)
+        *number = current;
+    info->struct_size = sizeof *info;
+    return tailrace_device_describe(current, info);
 }
 
 static tailrace_status enable_peer(const tr_scope *scope, int peer)

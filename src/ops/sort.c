@@ -3,9 +3,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include <tailrace/device.h>
 #include <tailrace/pool.h>
 
+#include "backend/device.h"
 #include "base/error.h"
 #include "base/thread.h"
 #include "formats/npy.h"
@@ -267,11 +267,9 @@ static size_t kernel_share(size_t bytes, size_t memory)
 static tailrace_status open_kernel(tr_sort *sort, const char *module)
 {
     const tr_sort_job *job = &sort->job;
-    int number;
-    tailrace_device_info device = {.struct_size = sizeof device};
+    tailrace_device_info device;
     tailrace_pool_stats pool = {.struct_size = sizeof pool};
-    TR_TRY(tailrace_device_current(&number));
-    TR_TRY(tailrace_device_describe(number, &device));
+    TR_TRY(tr_device_describe_current(NULL, &device));
     TR_TRY(tailrace_pool_describe(TAILRACE_POOL_DEVICE, &pool));
 
     sort->team_sorts = device.backend == TAILRACE_BACKEND_HOST;

@@ -1,7 +1,6 @@
 #include "ops/transpose_file.h"
 
-#include <tailrace/device.h>
-
+#include "backend/device.h"
 #include "base/error.h"
 #include "ops/host_share.h"
 #include "transfer/file.h"
@@ -141,10 +140,8 @@ static tailrace_status allocate(tiling *work)
 static tailrace_status set_up(tiling *work, size_t bytes)
 {
     const tr_transpose_job *job = work->job;
-    int number;
-    tailrace_device_info device = {.struct_size = sizeof device};
-    TR_TRY(tailrace_device_current(&number));
-    TR_TRY(tailrace_device_describe(number, &device));
+    tailrace_device_info device;
+    TR_TRY(tr_device_describe_current(NULL, &device));
     size_t for_tiles = work->host.data_bytes;
     size_t for_device = job->device_memory;
     if (tr_device_uses_host_memory(&device) && bytes > for_tiles / 4) {

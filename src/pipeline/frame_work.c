@@ -3,6 +3,7 @@
 #include <tailrace/copy.h>
 #include <tailrace/strided.h>
 
+#include "backend/device.h"
 #include "backend/stream.h"
 #include "base/error.h"
 #include "base/host.h"
@@ -19,10 +20,8 @@ tailrace_status tr_frame_path_create(const tailrace_frames_options *options, tr_
     if (path->input.bytes == 0)
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the input needs a plane with a width");
 
-    int number;
-    tailrace_device_info device = {.struct_size = sizeof device};
-    TR_TRY(tailrace_device_current(&number));
-    TR_TRY(tailrace_device_describe(number, &device));
+    tailrace_device_info device;
+    TR_TRY(tr_device_describe_current(NULL, &device));
     path->plan = tr_frame_plan_make(&device, options);
     /* The producer and the consumer need a core each. An integrated GPU shares the CPU's power. */
     path->may_poll = !device.integrated && tr_host_get()->threads > 2;
