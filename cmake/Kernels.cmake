@@ -99,28 +99,38 @@ function(_tailrace_nvcc_flags result)
   set(${result} ${flags} PARENT_SCOPE)
 endfunction()
 
+# tailrace_embed_file(TARGET FILE SYMBOL)
+#
+# Defines `const void *const SYMBOL` in TARGET: the bytes of FILE, and a NUL.
+function(tailrace_embed_file target file symbol)
+  cmake_path(ABSOLUTE_PATH file)
+  set(embedded ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
+  set(embed ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Embed.cmake)
+  add_custom_command(OUTPUT ${embedded}
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${file} -DOUTPUT=${embedded} -DSYMBOL=${symbol} -P ${embed}
+    DEPENDS ${file} ${embed} VERBATIM)
+  target_sources(${target} PRIVATE ${embedded})
+endfunction()
+
 # tailrace_embed_kernels(TARGET SOURCE SYMBOL)
 #
 # Defines `const void *const SYMBOL` in TARGET: the image of the .cu file SOURCE, for
 # tailrace_kernel_options. It is NULL in a build without CUDA.
 function(tailrace_embed_kernels target source symbol)
-  set(embedded ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
-  target_sources(${target} PRIVATE ${embedded})
   if(NOT TAILRACE_HAVE_CUDA)
-    file(CONFIGURE OUTPUT ${embedded} CONTENT "const void *const ${symbol} = 0;\n")
+    set(absent ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
+    file(CONFIGURE OUTPUT ${absent} CONTENT "const void *const ${symbol} = 0;\n")
+    target_sources(${target} PRIVATE ${absent})
     return()
   endif()
 
   _tailrace_nvcc_flags(flags)
   cmake_path(ABSOLUTE_PATH source)
   set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.fatbin)
-  set(embed ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Embed.cmake)
   add_custom_command(OUTPUT ${fatbin}
     COMMAND ${TAILRACE_NVCC} -fatbin -lineinfo ${flags} -MD -MF ${fatbin}.d -o ${fatbin} ${source}
     DEPENDS ${source} DEPFILE ${fatbin}.d VERBATIM)
-  add_custom_command(OUTPUT ${embedded}
-    COMMAND ${CMAKE_COMMAND} -DINPUT=${fatbin} -DOUTPUT=${embedded} -DSYMBOL=${symbol} -P ${embed}
-    DEPENDS ${fatbin} ${embed} VERBATIM)
+  tailrace_embed_file(${target} ${fatbin} ${symbol})
 endfunction()
 
 # tailrace_add_gpu_module(TARGET SOURCE NAME)

@@ -29,15 +29,8 @@ target_link_libraries(tailrace_doctor PUBLIC tailrace_doctor_base m PRIVATE ${CM
 set_source_files_properties(recording.c PROPERTIES
   COMPILE_DEFINITIONS "TR_RECORDER_PROBLEM=\"${recorder_problem}\"")
 
-set(embed ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
-foreach(part html js)
-  set(input ${CMAKE_CURRENT_SOURCE_DIR}/report/page.${part})
-  add_custom_command(OUTPUT page_${part}.c
-    COMMAND ${CMAKE_COMMAND} -DINPUT=${input} -DOUTPUT=page_${part}.c -DSYMBOL=tr_page_${part}
-      -P ${embed}
-    DEPENDS ${input} ${embed} VERBATIM)
-  target_sources(tailrace_doctor PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page_${part}.c)
-endforeach()
+tailrace_embed_file(tailrace_doctor report/page.html tr_page_html)
+tailrace_embed_file(tailrace_doctor report/page.js tr_page_js)
 
 find_package(ZLIB QUIET)
 if(ZLIB_FOUND)

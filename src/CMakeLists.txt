@@ -100,13 +100,7 @@ add_library(tailrace_objects OBJECT
   transfer/strided.c
   transfer/tuner.c)
 target_include_directories(tailrace_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
-
-set(ptx ${CMAKE_CURRENT_SOURCE_DIR}/transfer/nd_on_device.ptx)
-set(embed ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
-add_custom_command(OUTPUT nd_image.c
-  COMMAND ${CMAKE_COMMAND} -DINPUT=${ptx} -DOUTPUT=nd_image.c -DSYMBOL=tr_nd_image -P ${embed}
-  DEPENDS ${ptx} ${embed} VERBATIM)
-target_sources(tailrace_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/nd_image.c)
+tailrace_embed_file(tailrace_objects transfer/nd_on_device.ptx tr_nd_image)
 
 add_library(tailrace SHARED $<TARGET_OBJECTS:tailrace_objects>)
 add_library(tailrace_static STATIC $<TARGET_OBJECTS:tailrace_objects>)
