@@ -28,8 +28,8 @@ static tailrace_status copy_apart(const job *j, const tr_nd *nd);
 
 static tailrace_status locate_ends(const job *j, const tr_nd *nd, tr_place places[2])
 {
-    const tr_span dst = tr_nd_span(nd, TR_DST);
-    const tr_span src = tr_nd_span(nd, TR_SRC);
+    const tr_memory_span dst = tr_nd_span(nd, TR_DST);
+    const tr_memory_span src = tr_nd_span(nd, TR_SRC);
     TR_TRY(tr_range_locate(j->scope, dst.start, dst.bytes, "destination", &places[TR_DST]));
     return tr_range_locate(j->scope, src.start, src.bytes, "source", &places[TR_SRC]);
 }

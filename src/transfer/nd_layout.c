@@ -156,9 +156,9 @@ size_t tr_nd_bytes(const tr_nd *nd)
     return bytes;
 }
 
-tr_span tr_nd_span(const tr_nd *nd, tr_end end)
+tr_memory_span tr_nd_span(const tr_nd *nd, tr_end end)
 {
-    tr_span span = {nd->start[end], nd->width};
+    tr_memory_span span = {nd->start[end], nd->width};
     for (const tr_axis *axis = nd->axes; axis < nd->axes + nd->rank; axis++) {
         size_t reach = (axis->count - 1) * tr_magnitude(axis->stride[end]);
         span.start -= axis->stride[end] < 0 ? reach : 0;
@@ -178,8 +178,8 @@ bool tr_nd_stays_in_place(const tr_nd *nd)
 
 bool tr_nd_may_overlap(const tr_nd *nd)
 {
-    const tr_span dst = tr_nd_span(nd, TR_DST);
-    const tr_span src = tr_nd_span(nd, TR_SRC);
+    const tr_memory_span dst = tr_nd_span(nd, TR_DST);
+    const tr_memory_span src = tr_nd_span(nd, TR_SRC);
     return (uintptr_t)dst.start < (uintptr_t)src.start + src.bytes &&
            (uintptr_t)src.start < (uintptr_t)dst.start + dst.bytes;
 }

@@ -49,13 +49,13 @@ bool tr_nd_is_packed(const tr_nd *nd, tr_end end);
 
 size_t tr_nd_bytes(const tr_nd *nd);
 
-typedef struct tr_span {
+typedef struct tr_memory_span {
     char *start;
     size_t bytes;
-} tr_span;
+} tr_memory_span;
 
 /* From the lowest byte at `end` to the highest. */
-tr_span tr_nd_span(const tr_nd *nd, tr_end end);
+tr_memory_span tr_nd_span(const tr_nd *nd, tr_end end);
 
 /* Whether every byte would go to where it is. */
 bool tr_nd_stays_in_place(const tr_nd *nd);
