@@ -10,6 +10,12 @@
  */
 size_t tr_pool_size_step(tr_allocation type, size_t bytes);
 
+/* The most that can be asked for without the block outgrowing `budget`. */
+static inline size_t tr_pool_size_within(tr_allocation type, size_t budget)
+{
+    return budget - budget % tr_pool_size_step(type, budget);
+}
+
 /* `stream` points to the handle of the stream that orders the block's use, or is NULL. With one,
  * the block may come with a fence, which that stream has been made to follow. */
 tailrace_status tr_pool_take(const tr_scope *scope, tr_block_request request, void *const *stream,

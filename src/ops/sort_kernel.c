@@ -116,7 +116,7 @@ static tailrace_status fit(tr_sort_kernel *kernel, size_t count, size_t budget)
 static tailrace_status allocate(tr_sort_kernel *kernel, size_t count, size_t budget)
 {
     tr_sort_argument *argument = &kernel->argument;
-    TR_TRY(fit(kernel, count, budget - budget % tr_pool_size_step(TR_ALLOCATE_DEVICE, budget)));
+    TR_TRY(fit(kernel, count, tr_pool_size_within(TR_ALLOCATE_DEVICE, budget)));
     if (kernel->capacity < tr_min(count, MIN_KEYS))
         return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "%s of device memory is too little to sort in",
                        tr_format_size(budget).text);

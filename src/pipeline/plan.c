@@ -174,8 +174,7 @@ static tailrace_status refuse_budget(tr_footprint footprint, size_t elements, si
 tailrace_status tr_plan_slots(const tr_workload *work, size_t chunk_elements, size_t depth,
                               size_t allowed, tr_slot_plan *plan)
 {
-    /* The pool rounds a block up, so the budget is rounded down to a size that it has. */
-    const size_t budget = allowed - allowed % tr_pool_size_step(TR_ALLOCATE_DEVICE, allowed);
+    const size_t budget = tr_pool_size_within(TR_ALLOCATE_DEVICE, allowed);
     const size_t smallest = tr_max(chunk_elements, 1);
     if (elements_within(work->footprint, budget) < smallest)
         return refuse_budget(work->footprint, smallest, allowed);
