@@ -1,10 +1,3 @@
 import pytest
 
 pytest.register_assert_rewrite("command")
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    """Each test runs in an empty folder of its own."""
-    monkeypatch.chdir(tmp_path)
-    return tmp_path

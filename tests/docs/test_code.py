@@ -115,11 +115,6 @@ def commands():
     return ["", *re.findall(r"^\w+", run(TAILRACE, "__words"), re.MULTILINE)]
 
 
-@pytest.fixture(autouse=True)
-def empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.mark.parametrize(("language", "code"), list(blocks()))
 def test_block(language, code):
     CHECKS[language](code, language)

@@ -9,8 +9,5 @@ pytest.register_assert_rewrite("command", "samples")
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    """Each test runs in an empty folder of its own, where recordings go too."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    return tmp_path
+def recordings_in_folder(folder, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(folder))

@@ -13,8 +13,3 @@ def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("install")
     run("cmake", "--install", os.environ["BUILD_UNDER_TEST"], "--prefix", folder / "first")
     return (folder / "first").rename(folder / "moved")
-
-
-@pytest.fixture(autouse=True)
-def outside_the_checkout(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)

@@ -30,13 +30,6 @@ def pytest_sessionfinish(session, exitstatus):
         session.exitstatus = 77
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    """Each test runs in an empty folder of its own."""
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
-
-
 @pytest.fixture
 def no_leak():
     """Fails a test that leaves memory of the pools in use, a thread, or an open file."""
