@@ -23,7 +23,7 @@ file(RELATIVE_PATH include_from_pc
 configure_file(cmake/tailrace.pc.in tailrace.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/tailrace.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-set(completion ${PROJECT_SOURCE_DIR}/cli/completion/tailrace)
+set(completion ${PROJECT_SOURCE_DIR}/tool/completion/tailrace)
 set(share ${CMAKE_INSTALL_DATAROOTDIR})
 install(FILES ${completion}.bash DESTINATION ${share}/bash-completion/completions RENAME tailrace)
 install(FILES ${completion}.zsh DESTINATION ${share}/zsh/site-functions RENAME _tailrace)

@@ -91,7 +91,8 @@ function(_tailrace_nvcc_flags result)
   # All machine code comes from the oldest architecture's PTX, so the slow front end runs once.
   list(GET tailrace_architectures 0 oldest)
   list(JOIN tailrace_architectures ",sm_" machine_code)
-  set(flags -std=c++17 -Wno-deprecated-gpu-targets -I${PROJECT_SOURCE_DIR}/src
+  set(flags -std=c++17 -Wno-deprecated-gpu-targets -I${PROJECT_SOURCE_DIR}
+    -I${PROJECT_SOURCE_DIR}/src
     -Xfatbin=-compress-all -arch=compute_${oldest} -code=sm_${machine_code},compute_${oldest})
   if(TAILRACE_WERROR)
     list(APPEND flags -Werror=all-warnings)

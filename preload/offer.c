@@ -11,11 +11,11 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/options.h"
+#include "copy/copy.h"
+#include "engine/plan.h"
+#include "engine/route.h"
 #include "preload/loader.h"
 #include "preload/tally.h"
-#include "transfer/copy.h"
-#include "transfer/plan.h"
-#include "transfer/route.h"
 
 /* The least that any GPU reports as its largest pitch. */
 #define MAX_PITCH INT32_MAX

@@ -54,7 +54,7 @@ endfunction()
 tailrace_add_test(layers
   COMMAND ${Python3_EXECUTABLE} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py)
 
-foreach(folder support base backend memory transfer pipeline formats tensors fuzz ops cli preload
-    doctor python stress install docs)
+foreach(folder support base backend memory engine copy file async pipeline frames formats tensors
+    fuzz tool preload python stress install docs)
   add_subdirectory(${folder})
 endforeach()

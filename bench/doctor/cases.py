@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 Environment = tuple[tuple[str, str], ...]
 
-VARIANTS = ("fault", "twin")
+VARIANTS = ("fault", "healthy")
 ONE_QUEUE = (("CUDA_DEVICE_MAX_CONNECTIONS", "1"),)
 BLOCKING = (("CUDA_LAUNCH_BLOCKING", "1"),)
 
@@ -15,11 +15,11 @@ class Case:
     name: str
     rules: tuple[str, ...]  # any of them; none for a healthy program
     fault_environment: Environment = ()
-    twin_environment: Environment = ()
+    healthy_environment: Environment = ()
     repeats: int = 3  # more where the host sets the pace, as its speed wanders
 
     def environment(self, variant: str) -> Environment:
-        return self.fault_environment if variant == "fault" else self.twin_environment
+        return self.fault_environment if variant == "fault" else self.healthy_environment
 
 
 CASES = [

@@ -91,7 +91,7 @@ inline int serve(const std::map<std::string, Case> &cases)
     const Resources all = make_resources();
     std::cout << "ready" << std::endl;
     for (std::string name, variant; std::cin >> name >> variant;) {
-        if (!cases.count(name) || (variant != "fault" && variant != "twin")) {
+        if (!cases.count(name) || (variant != "fault" && variant != "healthy")) {
             std::cerr << "there is no case \"" << name << " " << variant << "\"\n";
             return 2;
         }

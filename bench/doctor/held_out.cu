@@ -85,7 +85,8 @@ void library_call(const Resources &all, bool faulty)
     }
 }
 
-/* Large blocks are scanned, and nothing comes back. The twin has two buffers and a copy stream. */
+/* Large blocks are scanned, and nothing comes back. The healthy variant has two buffers and a copy
+ * stream. */
 void scan(const Resources &all, bool faulty)
 {
     constexpr size_t block = 48 * MiB;

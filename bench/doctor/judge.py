@@ -2,7 +2,7 @@
 
     judge.py TAILRACE FOLDER
 
-It leaves the trace of each case in FOLDER, as NAME.fault.json.gz and NAME.twin.json.gz.
+It leaves the trace of each case in FOLDER, as NAME.fault.json.gz and NAME.healthy.json.gz.
 """
 
 import gzip
@@ -81,13 +81,13 @@ def main() -> None:
         run["name"]: run
         for run in map(json.loads, (folder / "runs.jsonl").read_text().splitlines())
     }
-    print("| Program | Case | Found | Right | On the twin | Gain, ms | Estimate |")
+    print("| Program | Case | Found | Right | On the healthy run | Gain, ms | Estimate |")
     print("|---|---|---|---|---|--:|--:|")
     for case in (
-        case for case in CASES if {f"{case.name}.fault", f"{case.name}.twin"} <= runs.keys()
+        case for case in CASES if {f"{case.name}.fault", f"{case.name}.healthy"} <= runs.keys()
     ):
-        fault, twin = runs[f"{case.name}.fault"], runs[f"{case.name}.twin"]
-        gain = median(fault["plain"]) - median(twin["plain"])
+        fault, healthy = runs[f"{case.name}.fault"], runs[f"{case.name}.healthy"]
+        gain = median(fault["plain"]) - median(healthy["plain"])
         is_fault = bool(case.rules) and gain > NOISE * median(fault["plain"])
         found = findings(tailrace, cut_out(folder, fault))
         is_right = next(iter(found), None) in (case.rules if is_fault else (None,))
@@ -96,7 +96,7 @@ def main() -> None:
             case.name,
             ", ".join(found) or "nothing",
             "yes" if is_right else "NO",
-            ", ".join(findings(tailrace, cut_out(folder, twin))) or "nothing",
+            ", ".join(findings(tailrace, cut_out(folder, healthy))) or "nothing",
             f"{gain * 1e3:.1f}",
             f"{sum(found.values()) / gain - 1:+.0%}" if is_fault else "no fault",
         ]

@@ -1,3 +1,14 @@
-# The formats that only the command reads. The others are part of the library.
-add_library(tailrace_formats STATIC picture.c y4m.c)
-target_link_libraries(tailrace_formats PUBLIC tailrace_internal)
+target_sources(tailrace_objects PRIVATE
+  catalog.c
+  dtype.c
+  literal.c
+  npy.c
+  npy_dtype.c
+  npy_tensor.c
+  other_format.c
+  safetensors.c
+  safetensors_write.c
+  scanner.c
+  shard_index.c
+  strict_json.c
+  utf8.c)

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/size.h"
-#include "formats/stranger.h"
+#include "formats/other_format.h"
 
 #define MAGIC_BYTES 6
 #define LENGTH_OFFSET (MAGIC_BYTES + 2)

@@ -4,8 +4,8 @@
 
 #include <tailrace/buffer.h>
 
+#include "async/io_thread.h"
 #include "pipeline/port.h"
-#include "transfer/courier.h"
 
 #define TR_MAX_DEPTH 32
 

@@ -6,8 +6,8 @@
 
 #include "backend/stream.h"
 #include "base/error.h"
-#include "transfer/copy.h"
-#include "transfer/file.h"
+#include "copy/copy.h"
+#include "file/file.h"
 
 /* Pages move whole, so layers narrower than this are left to fault in by themselves. */
 #define MIN_PREFETCHED_LAYER (64 * TR_KIB)

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "base/error.h"
+#include "file/file.h"
 #include "formats/npy_tensor.h"
+#include "formats/other_format.h"
 #include "formats/safetensors.h"
-#include "formats/stranger.h"
-#include "transfer/file.h"
 
 #define PREFIX_BYTES TR_NPY_PREFIX_BYTES /* no safetensors file has data this early */
 #define PIECE_BYTES (64 * TR_KIB)

@@ -8,8 +8,8 @@
 #include "base/host.h"
 #include "base/sized.h"
 #include "base/team.h"
+#include "file/file.h"
 #include "tensors/tensors.h"
-#include "transfer/file.h"
 
 #define ALIGNMENT 256
 #define SWAP_TASK_BYTES (TR_TENSORS_PART_BYTES / 64)

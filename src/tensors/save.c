@@ -3,9 +3,9 @@
 
 #include "base/error.h"
 #include "base/sized.h"
+#include "file/file.h"
 #include "formats/npy_tensor.h"
 #include "formats/safetensors.h"
-#include "transfer/file.h"
 
 /* Checks what the writers of headers rely on. The rest they find out themselves. */
 static tailrace_status read_tensor(const void *theirs, const void *address, tailrace_tensor *ours)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-TRACE = Path(__file__).parents[1] / "doctor" / "traces" / "camera.fault.json.gz"
+TRACE = Path(__file__).parents[1] / "tool" / "doctor" / "traces" / "camera.fault.json.gz"
 RANDOM = np.random.default_rng(1)
 
 

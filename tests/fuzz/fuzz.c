@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "transfer/file.h"
+#include "file/file.h"
 
 char *fuzz_text(const uint8_t *data, size_t bytes)
 {

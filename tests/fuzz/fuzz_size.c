@@ -2,8 +2,8 @@
 #include <errno.h>
 
 #include "base/size.h"
-#include "cli/common/cli.h"
 #include "fuzz.h"
+#include "tool/common/cli.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {

@@ -1,6 +1,6 @@
 /* The doctor's reader, with its gzip and its encodings: every index it gives out is in range. */
-#include "doctor/trace/trace.h"
 #include "fuzz.h"
+#include "tool/doctor/trace/trace.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {

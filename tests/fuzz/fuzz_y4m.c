@@ -1,6 +1,6 @@
 /* A stream's line and a frame's line: a picture that is accepted is within the limits. */
-#include "formats/y4m.h"
 #include "fuzz.h"
+#include "tool/formats/y4m.h"
 
 static size_t line_bytes(const char *text, size_t bytes)
 {

@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-TRACES = Path(__file__).resolve().parents[1] / "doctor" / "traces"
+TRACES = Path(__file__).resolve().parents[1] / "tool" / "doctor" / "traces"
 
 
 def npy(descr, shape="(2,)", version=1):

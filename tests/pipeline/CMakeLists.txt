@@ -13,13 +13,3 @@ endforeach()
 
 tailrace_add_test(schedules_blocking COMMAND test_schedules --launch-blocking ON discrete gpu)
 tailrace_add_sanitizer_test(schedules memcheck --few)
-
-add_library(frame_rig STATIC frame_rig.c)
-target_link_libraries(frame_rig PUBLIC test_support)
-tailrace_add_c_test(frames ON host ${SIM_PROFILES} gpu)
-tailrace_add_c_test(frame_memory ON host ${SIM_PROFILES} gpu)
-tailrace_add_c_test(frame_failures CUDA ON discrete jetson-tx2 jetson-orin)
-foreach(test frames frame_memory frame_failures)
-  target_link_libraries(test_${test} PRIVATE frame_rig)
-endforeach()
-tailrace_add_c_test(frame_latency)

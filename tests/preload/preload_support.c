@@ -2,8 +2,8 @@
 
 #include <dlfcn.h>
 
+#include "engine/ring.h"
 #include "support/support.h"
-#include "transfer/ring.h"
 
 dlsym_function *libc_dlsym(void)
 {

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "engine/plan.h"
 #include "preload_support.h"
 #include "support/cuda_support.h"
 #include "support/kernels.h"
-#include "transfer/plan.h"
 
 /* Every copy is made between two of these. */
 #define PITCH ((size_t)1152)

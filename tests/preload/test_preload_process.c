@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "engine/ring.h"
 #include "preload_support.h"
 #include "support/cuda_support.h"
-#include "transfer/ring.h"
 
 #define BYTES (512 * TR_KIB)
 #define THREADS 4

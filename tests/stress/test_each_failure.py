@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 TAILRACE = os.environ["COMMAND_UNDER_TEST"]
-TRACE = Path(__file__).parent.parent / "doctor/traces/pageable-download.fault.json.gz"
+TRACE = Path(__file__).parents[1] / "tool/doctor/traces/pageable-download.fault.json.gz"
 CUDA_ERROR_UNKNOWN = 999
 LEVELS = ["allocations", "registrations", "streams", "events", "modules"]
 

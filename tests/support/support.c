@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/host.h"
-#include "transfer/plan.h"
-#include "transfer/ring.h"
+#include "engine/plan.h"
+#include "engine/ring.h"
 
 #define EXIT_SKIPPED 77
 #define CHILD_SECONDS 120

@@ -1,15 +1,10 @@
 tailrace_add_c_test(tensors ON host discrete jetson-orin gpu)
 
-tailrace_add_c_test(load_checks ON host discrete)
-target_sources(test_load_checks PRIVATE
-  ${PROJECT_SOURCE_DIR}/cli/load_limit.c ${PROJECT_SOURCE_DIR}/cli/load_verify.c)
-target_link_libraries(test_load_checks PRIVATE tailrace_cli_common)
-
 if(NOT CMAKE_CROSSCOMPILING)
   add_executable(resave resave.c)
   target_link_libraries(resave PRIVATE tailrace::tailrace_static)
   set(pytest ${CMAKE_COMMAND} -E env COMMAND_UNDER_TEST=$<TARGET_FILE:tailrace_cli>
-    RESAVE=$<TARGET_FILE:resave> PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli
+    RESAVE=$<TARGET_FILE:resave> PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tool/commands
     SANITIZERS=${TAILRACE_SANITIZE}
     ${Python3_EXECUTABLE} -B -m pytest -q -rs ${CMAKE_CURRENT_SOURCE_DIR})
   tailrace_add_test(load COMMAND ${pytest} ON host)

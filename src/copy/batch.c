@@ -1,0 +1,202 @@
+/* The ranges of a batch that would be staged become one cargo for each direction. The others are
+ * ordinary copies. */
+#include <stdlib.h>
+
+#include <tailrace/batch.h>
+
+#include "backend/stream.h"
+#include "base/sized.h"
+#include "copy/copy.h"
+#include "engine/route.h"
+#include "engine/segments.h"
+#include "engine/stage.h"
+#include "engine/tuner.h"
+#include "memory/pages.h"
+
+/* The most that an ordinary copy moves between two reports. */
+#define SLICE_BYTES (256 * TR_MIB)
+
+typedef enum way {
+    WAY_ALONE,
+    WAY_UP,
+    WAY_DOWN
+} way;
+
+typedef struct sorted_range {
+    way way;
+    size_t device_extent;
+} sorted_range;
+
+typedef struct batch {
+    const tr_scope *scope;
+    void *stream;
+    tr_meter meter;
+    const tailrace_copy_range *ranges;
+    sorted_range *sorted;
+    size_t count;
+
+    bool upload; /* from here on, of the cargo under way */
+    tr_manifest on_host;
+    tr_manifest on_device;
+} batch;
+
+static tailrace_status sort_range(const batch *b, tailrace_copy_range range, sorted_range *sorted)
+{
+    tr_place dst;
+    tr_place src;
+    TR_TRY(tr_range_locate(b->scope, range.dst, range.bytes, "destination", &dst));
+    TR_TRY(tr_range_locate(b->scope, range.src, range.bytes, "source", &src));
+    if (range.dst != range.src)
+        TR_TRY(tr_check_apart(range.dst, range.src, range.bytes));
+
+    const bool upload = src.space == TR_SPACE_PAGEABLE;
+    const tr_place far = upload ? dst : src;
+    if ((upload || dst.space == TR_SPACE_PAGEABLE) && far.space == TR_SPACE_DEVICE &&
+        far.device == b->scope->device)
+        *sorted =
+            (sorted_range){upload ? WAY_UP : WAY_DOWN, tr_place_sure_extent(far, range.bytes)};
+    return TAILRACE_OK;
+}
+
+static tailrace_status sort_ranges(batch *b)
+{
+    for (size_t i = 0; i < b->count; i++) {
+        if (b->ranges[i].bytes == 0)
+            continue;
+        tailrace_status status = sort_range(b, b->ranges[i], &b->sorted[i]);
+        if (status == TAILRACE_OK &&
+            __builtin_add_overflow(b->meter.total, b->ranges[i].bytes, &b->meter.total))
+            status = TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the batch's size overflows");
+        if (status != TAILRACE_OK) {
+            tr_error_prefix("range %zu", i);
+            return status;
+        }
+    }
+    return TAILRACE_OK;
+}
+
+static tailrace_status copy_one_by_one(batch *b, way wanted)
+{
+    const size_t slice = b->meter.progress ? SLICE_BYTES : SIZE_MAX;
+    for (size_t i = 0; i < b->count; i++) {
+        const tailrace_copy_range range = b->ranges[i];
+        for (size_t at = 0, bytes; b->sorted[i].way == wanted && at < range.bytes; at += bytes) {
+            bytes = tr_min(range.bytes - at, slice);
+            TR_TRY(tailrace_memcpy_async((char *)range.dst + at, (const char *)range.src + at,
+                                         bytes, b->stream));
+            TR_TRY(tr_meter_add(&b->meter, bytes));
+        }
+    }
+    return TAILRACE_OK;
+}
+
+static tailrace_status move_on_cpu(const void *contents, tr_stretch stretch,
+                                   const tr_copy_loop *loop)
+{
+    const batch *b = contents;
+    tr_parcel part;
+    char *packed;
+    for (tr_parcel_walk walk = tr_manifest_walk(&b->on_host, stretch);
+         tr_parcel_next(&walk, &part, &packed);) {
+        char *user = tr_parcel_address(part);
+        tr_copy_loop_run(loop, b->upload ? packed : user, 0, b->upload ? user : packed, 0,
+                         part.bytes, 1);
+    }
+    tr_copy_loop_fence();
+    return TAILRACE_OK;
+}
+
+static tailrace_status move_on_link(const void *contents, const tr_backend *backend,
+                                    tr_stretch stretch)
+{
+    const batch *b = contents;
+    return tr_manifest_enqueue(&b->on_device, backend, stretch, b->upload, b->stream);
+}
+
+static size_t list_ranges(batch *b, way wanted)
+{
+    b->upload = wanted == WAY_UP;
+    b->on_host.count = 0;
+    b->on_device.count = 0;
+    size_t at = 0;
+    size_t room = 0;
+    for (size_t i = 0; i < b->count; i++) {
+        if (b->sorted[i].way != wanted)
+            continue;
+        const tailrace_copy_range range = b->ranges[i];
+        const uintptr_t host = (uintptr_t)(b->upload ? range.src : range.dst);
+        const uintptr_t device = (uintptr_t)(b->upload ? range.dst : range.src);
+        tr_manifest_add(&b->on_host, (tr_parcel){at, range.bytes, NULL, host}, 0);
+        tr_manifest_add_device(&b->on_device, (tr_parcel){at, range.bytes, NULL, device},
+                               b->sorted[i].device_extent, &room);
+        at += range.bytes;
+    }
+    return at;
+}
+
+static tailrace_status copy_together(batch *b, way wanted)
+{
+    const size_t bytes = list_ranges(b, wanted);
+    const tr_copy_request request = {.dst = b->upload ? TR_SPACE_DEVICE : TR_SPACE_PAGEABLE,
+                                     .src = b->upload ? TR_SPACE_PAGEABLE : TR_SPACE_DEVICE,
+                                     .bytes = bytes};
+    const tr_copy_plan plan = tr_plan_tuned(b->scope, request);
+    if (plan.route != TAILRACE_ROUTE_STAGED)
+        return copy_one_by_one(b, wanted);
+
+    tr_lease lease;
+    TR_TRY(b->scope->backend->stream_await_turn(b->stream));
+    if (tr_ring_lease(b->scope, bytes, plan.window_bytes, &lease) != TAILRACE_ROUTE_STAGED)
+        return copy_one_by_one(b, wanted);
+    for (size_t i = 0; !b->upload && i < b->on_host.count; i++)
+        tr_pages_prepare(tr_parcel_address(b->on_host.parcels[i]), b->on_host.parcels[i].bytes);
+
+    const tr_cargo cargo = {.bytes = bytes,
+                            .payload = bytes,
+                            .upload = b->upload,
+                            .stream = b->stream,
+                            .meter = &b->meter,
+                            .on_cpu = move_on_cpu,
+                            .on_link = move_on_link,
+                            .contents = b};
+    TR_TRY(tr_stage(b->scope, &cargo, &plan, &lease));
+    tr_route_add(TAILRACE_ROUTE_STAGED, bytes);
+    return TAILRACE_OK;
+}
+
+static tailrace_status run_batch(batch *b)
+{
+    b->sorted = calloc(b->count, sizeof *b->sorted);
+    if (!b->sorted)
+        return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a batch of %zu", b->count);
+    TR_TRY(tr_manifest_create(b->count, &b->on_host));
+    TR_TRY(tr_manifest_create(b->count, &b->on_device));
+    bool capturing;
+    TR_TRY(b->scope->backend->stream_is_capturing(b->stream, &capturing));
+    TR_TRY(sort_ranges(b));
+    for (way each = WAY_UP; each <= WAY_DOWN; each++)
+        TR_TRY(capturing ? copy_one_by_one(b, each) : copy_together(b, each));
+    return copy_one_by_one(b, WAY_ALONE);
+}
+
+tailrace_status tailrace_memcpy_batch(const tailrace_copy_range *ranges, size_t count,
+                                      const tailrace_batch_options *options)
+{
+    tailrace_batch_options wanted;
+    TR_TRY(TR_SIZED_READ(tailrace_batch_options, options, &wanted));
+    if (count == 0)
+        return TAILRACE_OK;
+    TR_REQUIRE(ranges);
+
+    tr_scope scope;
+    batch b = {.scope = &scope,
+               .meter = {.progress = wanted.progress, .user = wanted.user},
+               .ranges = ranges,
+               .count = count};
+    TR_TRY(tr_stream_enter(wanted.stream, &scope, &b.stream));
+    tailrace_status status = run_batch(&b);
+    tr_manifest_destroy(&b.on_device);
+    tr_manifest_destroy(&b.on_host);
+    free(b.sorted);
+    return tr_leave(&scope, status);
+}

@@ -1,0 +1,91 @@
+#include "copy/fill.h"
+
+#include "backend/stream.h"
+#include "base/error.h"
+#include "base/options.h"
+#include "base/team.h"
+#include "copy/copy.h"
+#include "engine/box.h"
+
+#define PATTERN_BYTES (4 * TR_KIB)
+#define TASK_BYTES (1 * TR_MIB)
+
+/* A fill is the outward leg of a copy whose packed side is the same short pattern throughout. */
+typedef struct host_fill {
+    tr_copy leg;
+    size_t bytes;
+    char pattern[PATTERN_BYTES];
+} host_fill;
+
+static void fill_part(void *context, size_t task)
+{
+    host_fill *fill = context;
+    size_t end = tr_min((task + 1) * TASK_BYTES, fill->bytes);
+    for (size_t at = task * TASK_BYTES; at < end; at += PATTERN_BYTES)
+        tr_leg_run_on_cpu(&fill->leg,
+                          (tr_stretch){at, tr_min(end - at, PATTERN_BYTES), fill->pattern},
+                          &tr_copy_loop_plain);
+}
+
+static tr_copy leg_of(const tr_fill *fill)
+{
+    return tr_leg_outward(&(tr_copy){.dst = fill->dst, .extent = fill->extent});
+}
+
+static void fill_on_host(const tr_fill *fill)
+{
+    host_fill work = {.leg = leg_of(fill), .bytes = tr_extent_bytes(fill->extent)};
+    for (size_t i = 0; i < PATTERN_BYTES; i++) /* both sides are little-endian */
+        work.pattern[i] = (char)(fill->value >> 8 * (i & (fill->element_bytes - 1)));
+    tr_team_run(fill_part, &work, tr_divide_up(work.bytes, TASK_BYTES), TR_MAX_THREADS);
+}
+
+static tailrace_status fill_in_scope(const tr_scope *scope, const tr_fill *fill)
+{
+    tr_place place;
+    TR_TRY(tr_view_locate(scope, fill->dst, fill->extent, "destination", &place));
+    if (!tr_space_is_host(place.space))
+        return scope->backend->fill(fill);
+
+    bool capturing;
+    TR_TRY(scope->backend->stream_is_capturing(fill->stream, &capturing));
+    if (capturing)
+        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "a fill of host memory cannot be captured");
+    TR_TRY(scope->backend->stream_await_turn(fill->stream));
+    fill_on_host(fill);
+    return TAILRACE_OK;
+}
+
+static tailrace_status check_element(const tr_fill *fill)
+{
+    size_t element = fill->element_bytes;
+    if (element != 1 && element != 2 && element != 4)
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "an element has 1, 2 or 4 bytes, not %zu",
+                       element);
+    if ((uint64_t)fill->value >> 8 * element != 0)
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
+                       "%#x does not fit in an element of %zu bytes", fill->value, element);
+    if (((uintptr_t)fill->dst.start | fill->dst.pitch | fill->dst.plane_pitch |
+         fill->extent.width) %
+            element !=
+        0)
+        return TR_FAIL(
+            TAILRACE_ERROR_INVALID_ARGUMENT,
+            "the address, the width and the pitches must be multiples of the element's %zu bytes",
+            element);
+    return TAILRACE_OK;
+}
+
+tailrace_status tr_fill_run(const tr_fill *fill)
+{
+    TR_TRY(check_element(fill));
+    if (tr_extent_is_empty(fill->extent))
+        return TAILRACE_OK;
+    TR_TRY(tr_view_check(fill->dst, fill->extent, "destination"));
+
+    tr_copy leg = leg_of(fill);
+    tr_fill simple = {leg.dst, leg.extent, fill->value, fill->element_bytes, NULL};
+    tr_scope scope;
+    TR_TRY(tr_stream_enter(fill->stream, &scope, &simple.stream));
+    return tr_leave(&scope, fill_in_scope(&scope, &simple));
+}

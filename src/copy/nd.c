@@ -1,0 +1,218 @@
+/* tailrace_memcpy_nd: the flat ranges go as one batch, and each of the others its own way. */
+#include <tailrace/nd.h>
+
+#include <stdlib.h>
+
+#include "backend/stream.h"
+#include "base/sized.h"
+#include "copy/copy.h"
+#include "copy/nd_cross.h"
+#include "copy/nd_loops.h"
+#include "engine/route.h"
+#include "engine/transfer.h"
+#include "memory/pages.h"
+
+/* The most that moves between two reports. */
+#define SLICE_BYTES TR_GIB
+
+/* Copy engines, and the loops of a strided copy, are slow on narrower rows. */
+#define MIN_WINDOW_WIDTH 512
+
+typedef struct job {
+    const tr_scope *scope;
+    void *stream;
+    tr_meter *meter; /* NULL in a part of a copy */
+} job;
+
+static tailrace_status copy_apart(const job *j, const tr_nd *nd);
+
+static tailrace_status locate_ends(const job *j, const tr_nd *nd, tr_place places[2])
+{
+    const tr_memory_span dst = tr_nd_span(nd, TR_DST);
+    const tr_memory_span src = tr_nd_span(nd, TR_SRC);
+    TR_TRY(tr_range_locate(j->scope, dst.start, dst.bytes, "destination", &places[TR_DST]));
+    return tr_range_locate(j->scope, src.start, src.bytes, "source", &places[TR_SRC]);
+}
+
+static bool is_on_other_gpu(const job *j, tr_place place)
+{
+    return place.space == TR_SPACE_DEVICE && place.device != j->scope->device;
+}
+
+static bool kernel_reaches(const job *j, const tr_place places[2])
+{
+    return !tr_space_is_host(places[TR_DST].space) && !is_on_other_gpu(j, places[TR_DST]) &&
+           !tr_space_is_host(places[TR_SRC].space) && !is_on_other_gpu(j, places[TR_SRC]);
+}
+
+// NOLINTBEGIN(misc-no-recursion): each half has an end on the host, and so recurses no further.
+
+static tailrace_status copy_through_temporary(const job *j, const tr_nd *nd, bool on_device)
+{
+    const tailrace_buffer_options options = {sizeof options, tr_nd_bytes(nd),
+                                             .kind = on_device ? TAILRACE_MEMORY_DEVICE
+                                                               : TAILRACE_MEMORY_PAGEABLE};
+    tailrace_buffer *buffer;
+    TR_TRY(tailrace_buffer_create_async(&options, j->stream, &buffer));
+    char *memory =
+        on_device ? tailrace_buffer_device_address(buffer) : tailrace_buffer_host_address(buffer);
+    const tr_nd inward = tr_nd_packed_at(nd, TR_DST, memory);
+    const tr_nd outward = tr_nd_packed_at(nd, TR_SRC, memory);
+    tailrace_status status = copy_apart(&(job){j->scope, j->stream, NULL}, &inward);
+    if (status == TAILRACE_OK)
+        status = copy_apart(j, &outward);
+    return tr_nd_drop_temporary(buffer, j->stream, status);
+}
+
+/* A kernel runs where its memory is, so this takes its turn in that GPU's default stream. */
+static tailrace_status cross_to_other_gpu(const job *j, const tr_nd *nd, tr_end host, int device)
+{
+    tr_scope other;
+    TR_TRY(j->scope->backend->stream_await_turn(j->stream));
+    TR_TRY(tr_enter_device(device, &other));
+    const tailrace_status status = tr_nd_cross(&other, nd, host, NULL);
+    return tr_leave(&other, status == TAILRACE_OK ? other.backend->stream_wait(NULL) : status);
+}
+
+static tailrace_status move_on_host(const job *j, const tr_nd *nd)
+{
+    TR_TRY(j->scope->backend->stream_await_turn(j->stream));
+    if (tr_nd_is_packed(nd, TR_DST))
+        tr_pages_prepare(nd->start[TR_DST], tr_nd_bytes(nd));
+    tr_nd_move_by_team(nd);
+    tr_route_add(TAILRACE_ROUTE_HOST, tr_nd_bytes(nd));
+    return TAILRACE_OK;
+}
+
+static tailrace_status copy_slice(const job *j, const tr_nd *nd, const tr_place places[2])
+{
+    tr_copy window;
+    const bool by_kernel = kernel_reaches(j, places);
+    if (tr_nd_as_window(nd, j->stream, &window) &&
+        (nd->rank == 0 || (nd->width >= MIN_WINDOW_WIDTH && !by_kernel)))
+        return tr_copy_run(&window, false);
+    if (by_kernel) {
+        tr_route_add(TAILRACE_ROUTE_NOT_PAGEABLE, tr_nd_bytes(nd));
+        return tr_nd_move_on_device(nd, j->stream);
+    }
+
+    const tr_end host = tr_space_is_host(places[TR_DST].space) ? TR_DST : TR_SRC;
+    const tr_place far = places[tr_other_end(host)];
+    if (!tr_space_is_host(places[host].space))
+        return copy_through_temporary(&(job){j->scope, j->stream, NULL}, nd, false);
+    if (tr_space_is_host(far.space))
+        return move_on_host(j, nd);
+    if (is_on_other_gpu(j, far))
+        return cross_to_other_gpu(j, nd, host, far.device);
+    return tr_nd_cross(j->scope, nd, host, j->stream);
+}
+
+/* Slices follow the host's memory, so that each has long runs there. */
+static tailrace_status copy_apart(const job *j, const tr_nd *nd)
+{
+    tr_place places[2];
+    TR_TRY(locate_ends(j, nd, places));
+    tr_nd sorted = *nd;
+    const bool upload =
+        tr_space_is_host(places[TR_SRC].space) && !tr_space_is_host(places[TR_DST].space);
+    tr_nd_sort(&sorted, upload ? TR_SRC : TR_DST);
+    for (size_t done = 0, bytes = tr_nd_bytes(nd); done < bytes;) {
+        const tr_nd slice = tr_nd_box(&sorted, done, SLICE_BYTES);
+        TR_TRY(copy_slice(j, &slice, places));
+        done += tr_nd_bytes(&slice);
+        if (j->meter)
+            TR_TRY(tr_meter_add(j->meter, tr_nd_bytes(&slice)));
+    }
+    return TAILRACE_OK;
+}
+
+// NOLINTEND(misc-no-recursion)
+
+static bool goes_in_batch(const tr_nd *nd)
+{
+    return nd->rank == 0 && (!tr_nd_may_overlap(nd) || tr_nd_stays_in_place(nd));
+}
+
+static tailrace_status copy_alone(const job *j, const tailrace_nd_range *range)
+{
+    tr_nd nd;
+    TR_TRY(tr_nd_from_range(range, &nd));
+    if (goes_in_batch(&nd))
+        return TAILRACE_OK;
+    if (tr_nd_stays_in_place(&nd))
+        return tr_meter_add(j->meter, tr_nd_bytes(&nd));
+    if (!tr_nd_may_overlap(&nd))
+        return copy_apart(j, &nd);
+    tr_place places[2];
+    TR_TRY(locate_ends(j, &nd, places));
+    return copy_through_temporary(j, &nd, kernel_reaches(j, places));
+}
+
+/* `flat` stays empty unless the range goes in the batch, which checks it in its turn. */
+static tailrace_status check_range(const job *j, const tailrace_nd_range *range,
+                                   tailrace_copy_range *flat)
+{
+    tr_nd nd;
+    TR_TRY(tr_nd_from_range(range, &nd));
+    if (__builtin_add_overflow(j->meter->total, tr_nd_bytes(&nd), &j->meter->total))
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the batch's size overflows");
+    if (goes_in_batch(&nd)) {
+        *flat = (tailrace_copy_range){nd.start[TR_DST], nd.start[TR_SRC], nd.width};
+        return TAILRACE_OK;
+    }
+    bool capturing;
+    TR_TRY(j->scope->backend->stream_is_capturing(j->stream, &capturing));
+    if (capturing)
+        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,
+                       "only a flat copy can go on a stream that is being captured");
+    tr_place places[2];
+    return locate_ends(j, &nd, places);
+}
+
+static bool report_batch(size_t done, size_t count, void *user)
+{
+    (void)count;
+    tr_meter *meter = user;
+    meter->finished = done;
+    return tr_meter_report(meter, done) == TAILRACE_OK;
+}
+
+static tailrace_status run(const job *j, const tailrace_nd_range *ranges, size_t count,
+                           tailrace_copy_range *flat)
+{
+    for (size_t i = 0; i < count; i++) {
+        const tailrace_status status = check_range(j, &ranges[i], &flat[i]);
+        if (status != TAILRACE_OK) {
+            tr_error_prefix("range %zu", i);
+            return status;
+        }
+    }
+    const tailrace_batch_options options = {sizeof options, j->stream,
+                                            j->meter->progress ? report_batch : NULL, j->meter};
+    TR_TRY(tailrace_memcpy_batch(flat, count, &options));
+    for (size_t i = 0; i < count; i++) {
+        if (flat[i].bytes == 0)
+            TR_TRY(copy_alone(j, &ranges[i]));
+    }
+    return TAILRACE_OK;
+}
+
+tailrace_status tailrace_memcpy_nd(const tailrace_nd_range *ranges, size_t count,
+                                   const tailrace_batch_options *options)
+{
+    tailrace_batch_options wanted;
+    TR_TRY(TR_SIZED_READ(tailrace_batch_options, options, &wanted));
+    if (count == 0)
+        return TAILRACE_OK;
+    TR_REQUIRE(ranges);
+
+    tr_scope scope;
+    job j = {&scope, .meter = &(tr_meter){.progress = wanted.progress, .user = wanted.user}};
+    TR_TRY(tr_stream_enter(wanted.stream, &scope, &j.stream));
+    tailrace_copy_range *flat = calloc(count, sizeof *flat);
+    const tailrace_status status =
+        flat ? run(&j, ranges, count, flat)
+             : TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a batch of %zu", count);
+    free(flat);
+    return tr_leave(&scope, status);
+}

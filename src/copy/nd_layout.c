@@ -1,0 +1,232 @@
+#include "copy/nd_layout.h"
+
+#include "base/error.h"
+
+static bool is_empty(const tailrace_nd_range *range)
+{
+    for (size_t i = 0; i < range->dimensions; i++) {
+        if (range->shape[i] == 0)
+            return true;
+    }
+    return range->element_bytes == 0;
+}
+
+static tailrace_status gather_axes(const tailrace_nd_range *range, tr_nd *nd)
+{
+    size_t bytes = nd->width;
+    for (size_t i = range->dimensions; i-- > 0 && bytes <= PTRDIFF_MAX;) {
+        const tr_axis axis = {range->shape[i],
+                              {range->dst_strides ? range->dst_strides[i] : (ptrdiff_t)bytes,
+                               range->src_strides ? range->src_strides[i] : (ptrdiff_t)bytes}};
+        if (axis.count == 1)
+            continue;
+        if (axis.stride[TR_DST] == 0)
+            return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
+                           "the destination repeats its elements: dimension %zu has a stride of 0",
+                           i);
+        nd->axes[nd->rank++] = axis;
+        if (__builtin_mul_overflow(bytes, axis.count, &bytes))
+            bytes = SIZE_MAX;
+    }
+    if (bytes > PTRDIFF_MAX)
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
+                       "the shape overflows: it has more bytes than any memory holds");
+    return TAILRACE_OK;
+}
+
+/* The limit leaves room for one more step along any axis. */
+static tailrace_status check_end(const tr_nd *nd, tr_end end, const char *side)
+{
+    const uintptr_t start = (uintptr_t)nd->start[end];
+    if (!start)
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the %s is NULL", side);
+    size_t below = 0;
+    size_t span = nd->width;
+    bool fits = true;
+    for (const tr_axis *axis = nd->axes; axis < nd->axes + nd->rank && fits; axis++) {
+        size_t reach;
+        fits = !__builtin_mul_overflow(axis->count - 1, tr_magnitude(axis->stride[end]), &reach) &&
+               !__builtin_add_overflow(span, reach, &span);
+        below += axis->stride[end] < 0 ? reach : 0;
+    }
+    if (!fits || span > PTRDIFF_MAX / 2 || below >= start || span > UINTPTR_MAX - (start - below))
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
+                       "the %s runs past an end of the address space", side);
+    return TAILRACE_OK;
+}
+
+tailrace_status tr_nd_from_range(const tailrace_nd_range *range, tr_nd *nd)
+{
+    if (range->dimensions > TAILRACE_MAX_DIMENSIONS)
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "%zu dimensions are past the limit of %d",
+                       range->dimensions, TAILRACE_MAX_DIMENSIONS);
+    if (range->dimensions > 0 && !range->shape)
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the shape is NULL");
+    nd->start[TR_DST] = range->dst;
+    nd->start[TR_SRC] = (char *)range->src;
+    nd->rank = 0;
+    nd->width = is_empty(range) ? 0 : range->element_bytes;
+    if (nd->width == 0)
+        return TAILRACE_OK;
+    TR_TRY(gather_axes(range, nd));
+    TR_TRY(check_end(nd, TR_DST, "destination"));
+    TR_TRY(check_end(nd, TR_SRC, "source"));
+    tr_nd_sort(nd, TR_DST);
+    return TAILRACE_OK;
+}
+
+static void flip(tr_nd *nd, tr_axis *axis)
+{
+    for (int end = TR_DST; end <= TR_SRC; end++) {
+        nd->start[end] += (ptrdiff_t)(axis->count - 1) * axis->stride[end];
+        axis->stride[end] = -axis->stride[end];
+    }
+}
+
+/* Whether `outer` steps to just where `inner` ends, at both ends. */
+static bool continues(tr_axis inner, tr_axis outer)
+{
+    return outer.stride[TR_DST] == (ptrdiff_t)inner.count * inner.stride[TR_DST] &&
+           outer.stride[TR_SRC] == (ptrdiff_t)inner.count * inner.stride[TR_SRC];
+}
+
+static void merge_axes(tr_nd *nd)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < nd->rank; i++) {
+        const tr_axis axis = nd->axes[i];
+        if (axis.count == 1)
+            continue;
+        if (kept == 0 && continues((tr_axis){nd->width, {1, 1}}, axis))
+            nd->width *= axis.count;
+        else if (kept > 0 && continues(nd->axes[kept - 1], axis))
+            nd->axes[kept - 1].count *= axis.count;
+        else
+            nd->axes[kept++] = axis;
+    }
+    nd->rank = kept;
+}
+
+/* An axis that repeats goes last, where it leaves the others their runs. */
+static size_t sort_key(tr_axis axis, tr_end end)
+{
+    return axis.stride[end] == 0 ? SIZE_MAX : (size_t)axis.stride[end];
+}
+
+void tr_nd_sort(tr_nd *nd, tr_end end)
+{
+    for (size_t i = 0; i < nd->rank; i++) {
+        tr_axis axis = nd->axes[i];
+        if (axis.stride[end] < 0)
+            flip(nd, &axis);
+        size_t at = i;
+        for (; at > 0 && sort_key(nd->axes[at - 1], end) > sort_key(axis, end); at--)
+            nd->axes[at] = nd->axes[at - 1];
+        nd->axes[at] = axis;
+    }
+    merge_axes(nd);
+}
+
+tr_nd tr_nd_packed_at(const tr_nd *nd, tr_end end, char *memory)
+{
+    tr_nd packed = *nd;
+    packed.start[end] = memory;
+    size_t bytes = nd->width;
+    for (size_t i = 0; i < nd->rank; bytes *= nd->axes[i++].count)
+        packed.axes[i].stride[end] = (ptrdiff_t)bytes;
+    merge_axes(&packed);
+    return packed;
+}
+
+bool tr_nd_is_packed(const tr_nd *nd, tr_end end)
+{
+    size_t bytes = nd->width;
+    for (size_t i = 0; i < nd->rank; bytes *= nd->axes[i++].count) {
+        if (nd->axes[i].stride[end] != (ptrdiff_t)bytes)
+            return false;
+    }
+    return true;
+}
+
+size_t tr_nd_bytes(const tr_nd *nd)
+{
+    size_t bytes = nd->width;
+    for (size_t i = 0; i < nd->rank; i++)
+        bytes *= nd->axes[i].count;
+    return bytes;
+}
+
+tr_memory_span tr_nd_span(const tr_nd *nd, tr_end end)
+{
+    tr_memory_span span = {nd->start[end], nd->width};
+    for (const tr_axis *axis = nd->axes; axis < nd->axes + nd->rank; axis++) {
+        size_t reach = (axis->count - 1) * tr_magnitude(axis->stride[end]);
+        span.start -= axis->stride[end] < 0 ? reach : 0;
+        span.bytes += reach;
+    }
+    return span;
+}
+
+bool tr_nd_stays_in_place(const tr_nd *nd)
+{
+    for (size_t i = 0; i < nd->rank; i++) {
+        if (nd->axes[i].stride[TR_DST] != nd->axes[i].stride[TR_SRC])
+            return false;
+    }
+    return nd->start[TR_DST] == nd->start[TR_SRC];
+}
+
+bool tr_nd_may_overlap(const tr_nd *nd)
+{
+    const tr_memory_span dst = tr_nd_span(nd, TR_DST);
+    const tr_memory_span src = tr_nd_span(nd, TR_SRC);
+    return (uintptr_t)dst.start < (uintptr_t)src.start + src.bytes &&
+           (uintptr_t)src.start < (uintptr_t)dst.start + dst.bytes;
+}
+
+tr_nd tr_nd_box(const tr_nd *nd, size_t offset, size_t most)
+{
+    const size_t x = offset % nd->width;
+    tr_nd box = {{nd->start[TR_DST] + x, nd->start[TR_SRC] + x},
+                 .width = tr_min(nd->width - x, most)};
+    bool grows = box.width == nd->width;
+    size_t room = most / nd->width;
+    size_t run = offset / nd->width;
+    for (const tr_axis *axis = nd->axes; axis < nd->axes + nd->rank; axis++) {
+        const size_t index = run % axis->count;
+        run /= axis->count;
+        box.start[TR_DST] += (ptrdiff_t)index * axis->stride[TR_DST];
+        box.start[TR_SRC] += (ptrdiff_t)index * axis->stride[TR_SRC];
+        if (!grows)
+            continue;
+        tr_axis *taken = &box.axes[box.rank++];
+        *taken = *axis;
+        taken->count = tr_min(axis->count - index, room);
+        grows = taken->count == axis->count;
+        room /= taken->count;
+    }
+    merge_axes(&box);
+    return box;
+}
+
+static bool as_view(const tr_nd *nd, tr_end end, tr_view *view)
+{
+    size_t pitches[2] = {0};
+    size_t reach = nd->width;
+    for (size_t i = 0; i < nd->rank; i++) {
+        if (nd->axes[i].stride[end] < (ptrdiff_t)reach)
+            return false;
+        pitches[i] = (size_t)nd->axes[i].stride[end];
+        reach += (nd->axes[i].count - 1) * pitches[i];
+    }
+    *view = (tr_view){nd->start[end], pitches[0], pitches[1]};
+    return true;
+}
+
+bool tr_nd_as_window(const tr_nd *nd, void *stream, tr_copy *window)
+{
+    window->extent = (tailrace_extent){nd->width, nd->rank > 0 ? nd->axes[0].count : 1,
+                                       nd->rank > 1 ? nd->axes[1].count : 1};
+    window->stream = stream;
+    return nd->rank <= 2 && as_view(nd, TR_DST, &window->dst) && as_view(nd, TR_SRC, &window->src);
+}

@@ -1,0 +1,16 @@
+/* Moving a strided array within the host's memory, or within one device's. */
+#ifndef TR_COPY_ND_LOOPS_H
+#define TR_COPY_ND_LOOPS_H
+
+#include "copy/nd_layout.h"
+
+/* On the calling thread alone, in the order of the numbering. */
+void tr_nd_move(const tr_nd *nd);
+
+/* By the team, in tiles that keep both ends in the cache. */
+void tr_nd_move_by_team(const tr_nd *nd);
+
+/* Enqueues a kernel. Both ends must be in reach of the stream's device. */
+tailrace_status tr_nd_move_on_device(const tr_nd *nd, void *stream);
+
+#endif

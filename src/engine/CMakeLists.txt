@@ -1,0 +1,9 @@
+target_sources(tailrace_objects PRIVATE
+  box.c
+  plan.c
+  ring.c
+  route.c
+  segments.c
+  stage.c
+  transfer.c
+  tuner.c)

@@ -1,0 +1,307 @@
+#include "engine/stage.h"
+
+#include "base/error.h"
+#include "base/numa.h"
+#include "base/team.h"
+#include "base/thread.h"
+#include "engine/route.h"
+#include "memory/pages.h"
+
+/* One piece moving and two behind it keep the link busy while the caller looks away. */
+#define MAX_PIECES 3
+
+/* A window of fewer blocks could not keep the team and the link busy together. */
+#define MIN_WINDOW_BLOCKS 4
+
+/* An upload's piece grows with its distance from the nearer end, up to a few of the least. */
+#define DISTANCE_PER_PIECE 32
+#define MAX_PIECE_GROWTH 4
+
+#define MIN_UPLOAD_THREADS 2
+#define MIN_DOWNLOAD_THREADS 8
+
+typedef struct piece {
+    void *event; /* recorded behind it; created on first use */
+    size_t end;  /* the block after its last */
+} piece;
+
+/* Positions count blocks: landed <= sent <= blocks.count. */
+typedef struct staging {
+    tr_job job;
+    tr_blocks blocks;
+    const tr_copy_loop *loop;
+    bool upload;
+    bool demotes;
+    char *window;
+    size_t window_blocks;
+    atomic_bool caching; /* blocks are filled with ordinary stores for now */
+
+    alignas(TR_CACHE_LINE) const tr_backend *backend; /* from here on, the caller's alone */
+    size_t threads;
+    size_t caching_lead;
+    size_t min_piece;
+    size_t max_piece;
+    size_t sent;   /* enqueued */
+    size_t landed; /* known to have crossed the link */
+    size_t pieces_sent;
+    size_t pieces_landed;
+    piece pieces[MAX_PIECES];
+} staging;
+
+static const tr_copy_loop *loop_for(const tr_copy_plan *plan)
+{
+    return plan->streaming ? tr_copy_loop_best() : &tr_copy_loop_plain;
+}
+
+static char *window_address(const staging *s, size_t block)
+{
+    return s->window + block % s->window_blocks * s->blocks.bytes_each;
+}
+
+static void move_block(void *context, size_t block)
+{
+    staging *s = context;
+    bool caching = atomic_load_explicit(&s->caching, memory_order_relaxed);
+    tr_blocks_move(&s->blocks, block, window_address(s, block),
+                   caching ? &tr_copy_loop_plain : s->loop);
+    if (s->demotes)
+        tr_cache_demote(window_address(s, block), s->blocks.bytes_each);
+}
+
+static size_t pieces_in_flight(const staging *s)
+{
+    return s->pieces_sent - s->pieces_landed;
+}
+
+/* The most blocks that the next piece can have: it cannot wrap round the window. */
+static size_t longest_piece(const staging *s)
+{
+    size_t to_wrap = s->window_blocks - s->sent % s->window_blocks;
+    return tr_min(tr_min(s->max_piece, to_wrap), s->blocks.count - s->sent);
+}
+
+/* Whatever has been filled goes up, so pieces grow by themselves as the team gets ahead of the
+ * link. Near either end of the copy, an idle link gets even a single block. In between that would
+ * gain nothing, and the driver's calls would take a quarter of this thread's time from copying. */
+static size_t next_upload_piece(const staging *s, size_t filled)
+{
+    size_t longest = longest_piece(s);
+    size_t ready = tr_min(filled - s->sent, longest);
+    size_t shortest = tr_min(s->sent, s->blocks.count - s->sent) / DISTANCE_PER_PIECE;
+    shortest = tr_clamp(shortest, pieces_in_flight(s) > 0 ? s->min_piece : 0,
+                        MAX_PIECE_GROWTH * s->min_piece);
+    return ready >= tr_min(shortest, longest) ? ready : 0;
+}
+
+/* Pieces come down into the room that has been drained. They are short at both ends of the copy:
+ * the team is idle until the first has landed, and the link while the team drains the last. */
+static size_t next_download_piece(const staging *s, size_t drained)
+{
+    size_t room = drained + s->window_blocks - s->sent;
+    size_t wanted = tr_min(2 * (s->sent + s->min_piece), (s->blocks.count - s->sent) / 2);
+    wanted = tr_min(tr_max(wanted, s->min_piece), longest_piece(s));
+    return room >= wanted ? wanted : 0;
+}
+
+/* Hosts differ threefold in what a thread can copy, and threads beyond those that the link needs
+ * slow it down: an upload's reads compete with their bursts of stores, and their caches keep lines
+ * that a download must take back. So the team is sized by how it stands against the link. */
+static size_t threads_needed(const staging *s, size_t copied)
+{
+    size_t quarter = s->window_blocks / MIN_WINDOW_BLOCKS;
+    size_t fewest = tr_min(s->threads, s->upload ? MIN_UPLOAD_THREADS : MIN_DOWNLOAD_THREADS);
+    size_t spare = s->threads - fewest;
+    if (s->upload) {
+        size_t lead = tr_clamp(copied - s->landed, quarter, 4 * quarter) - quarter;
+        return s->threads - spare * lead / (3 * quarter);
+    }
+    if (s->blocks.count <= s->window_blocks) /* no line is used twice */
+        return s->threads;
+    size_t backlog = tr_clamp(s->landed - copied, quarter, 2 * quarter) - quarter;
+    return fewest + spare * backlog / quarter;
+}
+
+/* A team that is ahead of the link either sheds threads, or spends its time on ordinary stores.
+ * The copy's last blocks are streamed, since nothing would push them out of the cores' caches. */
+static void pace_team(staging *s, size_t copied)
+{
+    if (s->caching_lead == 0) {
+        tr_job_set_threads(&s->job, threads_needed(s, copied));
+        return;
+    }
+    bool caching = tr_min(copied - s->landed, s->blocks.count - copied) >= s->caching_lead;
+    if (caching != atomic_load_explicit(&s->caching, memory_order_relaxed))
+        atomic_store_explicit(&s->caching, caching, memory_order_relaxed);
+}
+
+static tailrace_status send_piece(staging *s, size_t length)
+{
+    const tr_cargo *cargo = s->blocks.cargo;
+    TR_TRY(
+        cargo->on_link(cargo->contents, s->backend,
+                       tr_blocks_stretch(&s->blocks, s->sent, length, window_address(s, s->sent))));
+
+    piece *next = &s->pieces[s->pieces_sent % MAX_PIECES];
+    if (!next->event)
+        TR_TRY(s->backend->event_create(false, &next->event));
+    TR_TRY(s->backend->event_record(next->event, cargo->stream));
+    s->sent += length;
+    next->end = s->sent;
+    s->pieces_sent++;
+    return TAILRACE_OK;
+}
+
+static tailrace_status poll_oldest_piece(staging *s, bool *landed)
+{
+    const piece *oldest = &s->pieces[s->pieces_landed % MAX_PIECES];
+    TR_TRY(s->backend->event_query(oldest->event, landed));
+    if (*landed) {
+        s->landed = oldest->end;
+        s->pieces_landed++;
+    }
+    return TAILRACE_OK;
+}
+
+/* Feeding the link comes first, then noting what has landed. With neither to do, the caller
+ * copies a block like any worker. */
+static tailrace_status run(staging *s)
+{
+    const size_t count = s->blocks.count;
+    for (unsigned turns = 0;;) {
+        size_t copied = tr_job_finished(&s->job);
+        TR_TRY(tr_blocks_review(&s->blocks, tr_min(copied, s->landed)));
+        if (copied == count && s->landed == count)
+            return TAILRACE_OK;
+        pace_team(s, copied);
+        tr_job_release(&s->job,
+                       s->upload ? tr_min(s->landed + s->window_blocks, count) : s->landed);
+
+        size_t length = 0;
+        if (pieces_in_flight(s) < MAX_PIECES)
+            length = s->upload ? next_upload_piece(s, copied) : next_download_piece(s, copied);
+        bool progress = length > 0;
+        if (progress)
+            TR_TRY(send_piece(s, length));
+        else if (pieces_in_flight(s) > 0)
+            TR_TRY(poll_oldest_piece(s, &progress));
+
+        /* Only a wait for the team is worth the core. Given away during a wait for the link, it
+         * would stay with a busy program for a whole time slice. */
+        if (progress || tr_job_help(&s->job) || pieces_in_flight(s) > 0)
+            turns = 0;
+        else
+            tr_spin(&turns);
+    }
+}
+
+/* After a failure, the stream may still be using the window. */
+static tailrace_status pass_through(const tr_scope *scope, const tr_cargo *cargo,
+                                    const tr_copy_plan *plan, char *window, size_t window_bytes)
+{
+    size_t block_bytes = plan->block_bytes;
+    while (window_bytes / block_bytes < MIN_WINDOW_BLOCKS)
+        block_bytes /= 2;
+
+    staging s = {
+        .loop = loop_for(plan),
+        .upload = cargo->upload,
+        .demotes = plan->demotes,
+        .window = window,
+        .window_blocks = window_bytes / block_bytes,
+        .backend = scope->backend,
+    };
+    tr_blocks_init(&s.blocks, cargo, block_bytes);
+    /* A copy that wraps must leave the team part of the window to work on. */
+    size_t share =
+        s.blocks.count > s.window_blocks ? s.window_blocks / MIN_WINDOW_BLOCKS : SIZE_MAX;
+    s.max_piece = tr_clamp(plan->max_piece_bytes / block_bytes, 1, share);
+    s.min_piece = tr_clamp(plan->min_piece_bytes / block_bytes, 1, s.max_piece);
+
+    if (2 * plan->caching_lead_bytes <= window_bytes)
+        s.caching_lead = plan->caching_lead_bytes / block_bytes;
+    s.threads = tr_min(plan->threads, s.blocks.count);
+    tr_job_open(&s.job, move_block, &s, s.threads, tr_scope_device(scope)->numa_node);
+    tailrace_status status = run(&s);
+    tr_job_close(&s.job);
+    for (size_t i = 0; i < MAX_PIECES && s.pieces[i].event; i++)
+        s.backend->event_destroy(s.pieces[i].event);
+    return status;
+}
+
+tailrace_status tr_stage(const tr_scope *scope, const tr_cargo *cargo, const tr_copy_plan *plan,
+                         const tr_lease *lease)
+{
+    tailrace_status status = pass_through(scope, cargo, plan, lease->start, lease->bytes);
+    if (status == TAILRACE_OK)
+        tr_ring_release(lease);
+    else
+        tr_ring_release_after(scope, lease, &cargo->stream, 1);
+    return status;
+}
+
+static tailrace_status stage_without_ring(const tr_scope *scope, const tr_cargo *cargo,
+                                          const tr_copy_plan *plan)
+{
+    const size_t bytes = tr_round_up(plan->window_bytes, TR_RING_SLOT_BYTES);
+    void *window;
+    TR_TRY(tr_pages_map(bytes, &window));
+    tailrace_status status = pass_through(scope, cargo, plan, window, bytes);
+    if (status != TAILRACE_OK) {
+        const tr_error_text cause = tr_error_save();
+        scope->backend->stream_wait(cargo->stream);
+        tr_error_restore(&cause);
+    }
+    tr_pages_unmap(window, bytes);
+    return status;
+}
+
+tailrace_status tr_stage_anyhow(const tr_scope *scope, const tr_cargo *cargo, tr_copy_plan plan)
+{
+    tr_lease lease;
+    if (plan.route == TAILRACE_ROUTE_STAGED)
+        plan.route = tr_ring_lease(scope, cargo->bytes, plan.window_bytes, &lease);
+    if (plan.route == TAILRACE_ROUTE_STAGED) {
+        TR_TRY(tr_stage(scope, cargo, &plan, &lease));
+    } else {
+        plan.streaming = false; /* the driver reads ordinary memory with the CPU */
+        TR_TRY(stage_without_ring(scope, cargo, &plan));
+    }
+    tr_route_add(plan.route, cargo->payload);
+    return TAILRACE_OK;
+}
+
+typedef struct host_move {
+    tr_blocks blocks;
+    const tr_copy_loop *loop;
+} host_move;
+
+static void move_block_on_host(void *context, size_t block)
+{
+    host_move *move = context;
+    tr_blocks_move(&move->blocks, block, NULL, move->loop);
+}
+
+tailrace_status tr_move_on_host(const tr_cargo *cargo, const tr_copy_plan *plan)
+{
+    host_move move;
+    move.loop = loop_for(plan);
+    tr_blocks_init(&move.blocks, cargo, plan->block_bytes);
+    const size_t count = move.blocks.count;
+
+    tr_job job;
+    tr_job_open(&job, move_block_on_host, &move, tr_min(plan->threads, count), TR_NUMA_UNKNOWN);
+    tailrace_status status;
+    for (unsigned turns = 0;;) {
+        const size_t finished = tr_job_finished(&job);
+        status = tr_blocks_review(&move.blocks, finished);
+        if (status != TAILRACE_OK || finished == count)
+            break;
+        tr_job_release(&job, count);
+        if (tr_job_help(&job))
+            turns = 0;
+        else
+            tr_spin(&turns);
+    }
+    tr_job_close(&job);
+    return status;
+}

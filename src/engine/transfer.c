@@ -1,0 +1,72 @@
+#include "engine/transfer.h"
+
+#include "base/thread.h"
+
+/* A callback may be slow: Python's waits for the interpreter's lock. */
+#define REPORT_BYTES (64 * TR_MIB)
+
+tailrace_status tr_meter_report(tr_meter *meter, size_t done)
+{
+    meter->reported = done;
+    if (!meter->progress || meter->progress(done, meter->total, meter->user))
+        return TAILRACE_OK;
+    return TR_FAIL(TAILRACE_ERROR_CANCELLED, "cancelled after %zu of %zu bytes", done,
+                   meter->total);
+}
+
+static tailrace_status report_if_due(tr_meter *meter, size_t done)
+{
+    bool due = done >= tr_min(meter->reported + REPORT_BYTES, meter->total);
+    return due && done > meter->reported ? tr_meter_report(meter, done) : TAILRACE_OK;
+}
+
+tailrace_status tr_meter_add(tr_meter *meter, size_t bytes)
+{
+    meter->finished += bytes;
+    return report_if_due(meter, meter->finished);
+}
+
+void tr_blocks_init(tr_blocks *blocks, const tr_cargo *cargo, size_t bytes_each)
+{
+    blocks->cargo = cargo;
+    blocks->bytes_each = bytes_each;
+    blocks->count = tr_divide_up(cargo->bytes, bytes_each);
+    atomic_init(&blocks->failing, false);
+    atomic_init(&blocks->status, TAILRACE_OK);
+}
+
+tr_stretch tr_blocks_stretch(const tr_blocks *blocks, size_t first, size_t count, char *packed)
+{
+    size_t offset = first * blocks->bytes_each;
+    return (tr_stretch){offset, tr_min(count * blocks->bytes_each, blocks->cargo->bytes - offset),
+                        packed};
+}
+
+void tr_blocks_move(tr_blocks *blocks, size_t block, char *packed, const tr_copy_loop *loop)
+{
+    if (atomic_load_explicit(&blocks->failing, memory_order_relaxed))
+        return;
+    const tr_cargo *cargo = blocks->cargo;
+    tailrace_status status =
+        cargo->on_cpu(cargo->contents, tr_blocks_stretch(blocks, block, 1, packed), loop);
+    if (status != TAILRACE_OK && !atomic_exchange(&blocks->failing, true)) {
+        blocks->cause = tr_error_save();
+        atomic_store(&blocks->status, status);
+    }
+}
+
+tailrace_status tr_blocks_review(tr_blocks *blocks, size_t complete)
+{
+    if (atomic_load(&blocks->failing)) {
+        for (unsigned turns = 0; atomic_load(&blocks->status) == TAILRACE_OK;)
+            tr_spin(&turns);
+        return tr_fail_as(atomic_load(&blocks->status), &blocks->cause);
+    }
+    const tr_cargo *cargo = blocks->cargo;
+    if (!cargo->meter)
+        return TAILRACE_OK;
+    if (complete == blocks->count)
+        return tr_meter_add(cargo->meter, cargo->payload);
+    return report_if_due(cargo->meter,
+                         cargo->meter->finished + cargo->payload / blocks->count * complete);
+}

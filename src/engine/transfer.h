@@ -1,0 +1,67 @@
+/* What the team and the link move, whatever it is: one copy, a batch, or ranges of files.
+ *
+ * A cargo's bytes are numbered from 0. It says how to move a stretch of them on the CPU, and how to
+ * send one over the link; `stage.h` decides when. */
+#ifndef TR_ENGINE_TRANSFER_H
+#define TR_ENGINE_TRANSFER_H
+
+#include <stdatomic.h>
+
+#include <tailrace/batch.h>
+
+#include "base/error.h"
+#include "engine/box.h"
+
+/* Tells the program how far a batch has come. A batch may be several cargoes. */
+typedef struct tr_meter {
+    tailrace_progress *progress; /* may be NULL */
+    void *user;
+    size_t total;
+    size_t finished; /* by earlier cargoes */
+    size_t reported;
+} tr_meter;
+
+/* Reports now. Fails with TAILRACE_ERROR_CANCELLED if the program says to stop. */
+tailrace_status tr_meter_report(tr_meter *meter, size_t done);
+
+/* Counts `bytes` as finished, and reports if it is time. */
+tailrace_status tr_meter_add(tr_meter *meter, size_t bytes);
+
+typedef struct tr_cargo {
+    size_t bytes;
+    size_t payload; /* those of them that are counted; the rest are gaps */
+    bool upload;
+    void *stream;
+    tr_meter *meter; /* may be NULL */
+
+    /* Fills or drains a stretch, on any thread. Where both sides are the host's, the stretch has no
+     * packed side, and this moves it all the way. */
+    tailrace_status (*on_cpu)(const void *contents, tr_stretch stretch, const tr_copy_loop *loop);
+    /* Enqueues a stretch, on the owner's thread. */
+    tailrace_status (*on_link)(const void *contents, const tr_backend *backend, tr_stretch stretch);
+    const void *contents;
+} tr_cargo;
+
+/* A cargo that is cut into blocks for the team. */
+typedef struct tr_blocks {
+    const tr_cargo *cargo;
+    size_t bytes_each;
+    size_t count;
+
+    atomic_bool failing; /* claims the next two */
+    _Atomic tailrace_status status;
+    tr_error_text cause;
+} tr_blocks;
+
+void tr_blocks_init(tr_blocks *blocks, const tr_cargo *cargo, size_t bytes_each);
+
+tr_stretch tr_blocks_stretch(const tr_blocks *blocks, size_t first, size_t count, char *packed);
+
+/* A task of the team. It does nothing once a block has failed. */
+void tr_blocks_move(tr_blocks *blocks, size_t block, char *packed, const tr_copy_loop *loop);
+
+/* For the owner, after it has learnt how many blocks are `complete` and before it uses any: gives
+ * the first failure, or reports progress. */
+tailrace_status tr_blocks_review(tr_blocks *blocks, size_t complete);
+
+#endif

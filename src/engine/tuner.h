@@ -1,0 +1,38 @@
+/* Which stores and which window suit a copy differs by host and by size, so real copies try a
+ * plan's variants, and the fastest is kept. Nothing outlives the process.
+ *
+ * A variant serves a stint of copies, as it leaves the caches in a state that affects the next.
+ * Each gets a stint at first. Then the leader's rivals get one ever more rarely, which is how a
+ * host whose neighbours come and go is followed. */
+#ifndef TR_ENGINE_TUNER_H
+#define TR_ENGINE_TUNER_H
+
+#include <stdatomic.h>
+
+#include "engine/plan.h"
+
+#define TR_TUNER_STINT_BYTES (64 * TR_MIB)
+
+/* For one device, direction and power of two in size. All zero at first. */
+typedef struct tr_tuner {
+    atomic_size_t current; /* the variant that copies are to take */
+    atomic_bool learning;  /* a lock that nobody waits for, over the rest */
+    double rates[TR_PLAN_MAX_VARIANTS];
+    size_t stint_bytes;
+    double stint_seconds;
+    size_t leader;
+    size_t last_rival;
+    size_t patience; /* the leader's stints between two of its rivals' */
+    size_t waited;
+} tr_tuner;
+
+/* NULL for a copy that is too small to time. */
+tr_tuner *tr_tuner_find(int device, bool upload, size_t bytes);
+
+/* A copy by `variant`, of `variants`, has ended. */
+void tr_tuner_learn(tr_tuner *tuner, size_t variant, size_t variants, size_t bytes, double seconds);
+
+/* Plans a copy as the timings so far advise. */
+tr_copy_plan tr_plan_tuned(const tr_scope *scope, tr_copy_request request);
+
+#endif

@@ -1,0 +1,186 @@
+/* The calls that read and write files: each finds out what its memory is, at its stream's turn. */
+#include <stdlib.h>
+
+#include "backend/stream.h"
+#include "base/sized.h"
+#include "copy/copy.h"
+#include "file/file.h"
+#include "file/move.h"
+
+#define PIPE_BOUNCE_BYTES (4 * TR_MIB)
+
+/* The driver need not be asked about a range in the allocation of the one `before`, if any. */
+static tailrace_status locate(const tr_file_batch *b, tailrace_file_range range,
+                              const tr_located_range *before, tr_located_range *located)
+{
+    if (!range.file)
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "a range's file is NULL");
+    const size_t distance =
+        before ? (uintptr_t)range.address - (uintptr_t)before->range.address : 0;
+    if (before && before->on_device && range.bytes <= tr_minus(before->extent, distance)) {
+        *located = (tr_located_range){range, true, before->extent - distance};
+        return TAILRACE_OK;
+    }
+    tr_place place;
+    TR_TRY(tr_range_locate(b->scope, range.address, range.bytes,
+                           b->reading ? "destination" : "source", &place));
+    *located = (tr_located_range){range, !tr_space_is_host(place.space),
+                                  tr_place_sure_extent(place, range.bytes)};
+    return tr_await_other_gpu(b->scope, place, b->stream);
+}
+
+static tailrace_status await_turn(const tr_file_batch *b)
+{
+    bool capturing;
+    TR_TRY(b->scope->backend->stream_is_capturing(b->stream, &capturing));
+    if (capturing)
+        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "a graph cannot capture a file's transfer");
+    return b->scope->backend->stream_await_turn(b->stream);
+}
+
+static tailrace_status move_in_scope(tr_file_batch *b, const tailrace_file_range *ranges,
+                                     size_t count, tr_located_range *located)
+{
+    TR_TRY(await_turn(b));
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (ranges[i].bytes > 0)
+            TR_TRY(locate(b, ranges[i], kept > 0 ? &located[kept - 1] : NULL, &located[kept]));
+        kept += ranges[i].bytes > 0;
+    }
+    return kept > 0 ? tr_file_batch_move(b, located, kept) : TAILRACE_OK;
+}
+
+static tailrace_status move_batch(const tailrace_file_range *ranges, size_t count,
+                                  const tailrace_batch_options *options, bool reading)
+{
+    tailrace_batch_options wanted;
+    TR_TRY(TR_SIZED_READ(tailrace_batch_options, options, &wanted));
+    if (count == 0)
+        return TAILRACE_OK;
+    if (!ranges)
+        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the batch's ranges are NULL");
+
+    tr_scope scope;
+    tr_file_batch b = {.scope = &scope,
+                       .reading = reading,
+                       .meter = {.progress = wanted.progress, .user = wanted.user}};
+    TR_TRY(tr_stream_enter(wanted.stream, &scope, &b.stream));
+    tr_located_range *located = reallocarray(NULL, count, sizeof *located);
+    const tailrace_status status =
+        located ? move_in_scope(&b, ranges, count, located)
+                : TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a batch of %zu", count);
+    free(located);
+    return tr_leave(&scope, status);
+}
+
+tailrace_status tailrace_file_read_batch(const tailrace_file_range *ranges, size_t count,
+                                         const tailrace_batch_options *options)
+{
+    return move_batch(ranges, count, options, true);
+}
+
+tailrace_status tailrace_file_write_batch(const tailrace_file_range *ranges, size_t count,
+                                          const tailrace_batch_options *options)
+{
+    return move_batch(ranges, count, options, false);
+}
+
+tailrace_status tailrace_file_read(tailrace_file *file, uint64_t offset, void *dst, size_t bytes,
+                                   void *stream)
+{
+    TR_REQUIRE(file);
+    const tailrace_batch_options options = {.struct_size = sizeof options, .stream = stream};
+    return move_batch(&(tailrace_file_range){file, offset, dst, bytes}, 1, &options, true);
+}
+
+tailrace_status tailrace_file_write(tailrace_file *file, uint64_t offset, const void *src,
+                                    size_t bytes, void *stream)
+{
+    TR_REQUIRE(file);
+    const tailrace_batch_options options = {.struct_size = sizeof options, .stream = stream};
+    return move_batch(&(tailrace_file_range){file, offset, (void *)src, bytes}, 1, &options, false);
+}
+
+static tailrace_status clamp_to_size(const tailrace_file *file, uint64_t offset, size_t *bytes)
+{
+    uint64_t size;
+    TR_TRY(tr_file_size(file, &size));
+    *bytes = tr_min(*bytes, tr_minus(size, offset));
+    return TAILRACE_OK;
+}
+
+tailrace_status tr_file_read_host(tailrace_file *file, uint64_t offset, void *dst, size_t bytes,
+                                  size_t *got)
+{
+    tr_file_batch b = {.reading = true};
+    if (file->seekable)
+        TR_TRY(clamp_to_size(file, offset, &bytes));
+    tr_located_range only = {.range = {file, offset, dst, bytes}};
+    if (bytes > 0 && !file->seekable) {
+        TR_TRY(tr_file_check(only.range, true));
+        return tr_file_get((tr_file_access){file, offset, dst, bytes, false, NULL}, got);
+    }
+    if (bytes > 0)
+        TR_TRY(tr_file_batch_move(&b, &only, 1));
+    *got = bytes;
+    return TAILRACE_OK;
+}
+
+tailrace_status tr_file_write_host(tailrace_file *file, uint64_t offset, const void *src,
+                                   size_t bytes)
+{
+    tr_located_range only = {.range = {file, offset, (void *)src, bytes}};
+    return bytes > 0 ? tr_file_batch_move(&(tr_file_batch){0}, &only, 1) : TAILRACE_OK;
+}
+
+/* Nothing can be numbered ahead of an end that is not known. */
+static tailrace_status pour_to_device(const tr_file_batch *b, tailrace_file_range range,
+                                      size_t *got)
+{
+    char *bounce = malloc(PIPE_BOUNCE_BYTES);
+    if (!bounce)
+        return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory to read a pipe into");
+    tailrace_status status = TAILRACE_OK;
+    size_t done = 0;
+    for (size_t part = PIPE_BOUNCE_BYTES; status == TAILRACE_OK && part == PIPE_BOUNCE_BYTES;) {
+        status = tr_file_read_host(range.file, range.offset + done, bounce,
+                                   tr_min(range.bytes - done, PIPE_BOUNCE_BYTES), &part);
+        if (status == TAILRACE_OK)
+            status = tailrace_memcpy_async((char *)range.address + done, bounce, part, b->stream);
+        done += part;
+    }
+    free(bounce);
+    TR_TRY(status);
+    TR_TRY(b->scope->backend->stream_wait(b->stream));
+    *got = done;
+    return TAILRACE_OK;
+}
+
+static tailrace_status read_pipe(const tr_file_batch *b, tailrace_file_range range, size_t *got)
+{
+    tr_located_range located;
+    TR_TRY(await_turn(b));
+    TR_TRY(locate(b, range, NULL, &located));
+    return located.on_device
+               ? pour_to_device(b, range, got)
+               : tr_file_read_host(range.file, range.offset, range.address, range.bytes, got);
+}
+
+tailrace_status tailrace_file_read_up_to(tailrace_file *file, uint64_t offset, void *dst,
+                                         size_t bytes, void *stream, size_t *got)
+{
+    TR_REQUIRE(file);
+    TR_REQUIRE(got);
+    if (file->seekable)
+        TR_TRY(clamp_to_size(file, offset, &bytes));
+    if (file->seekable || bytes == 0) {
+        TR_TRY(tailrace_file_read(file, offset, dst, bytes, stream));
+        *got = bytes;
+        return TAILRACE_OK;
+    }
+    tr_scope scope;
+    tr_file_batch b = {.scope = &scope, .reading = true};
+    TR_TRY(tr_stream_enter(stream, &scope, &b.stream));
+    return tr_leave(&scope, read_pipe(&b, (tailrace_file_range){file, offset, dst, bytes}, got));
+}

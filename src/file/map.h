@@ -1,0 +1,38 @@
+/* Writing a file through a mapping of it.
+ *
+ * A file system takes one write to a file at a time, so write() runs at the speed of one core.
+ * Page faults are not held up so. Where the page cache has huge pages, the team fills a mapping
+ * several times faster; with small pages it is slower, and so is not used. */
+#ifndef TR_FILE_MAP_H
+#define TR_FILE_MAP_H
+
+#include <tailrace/file.h>
+
+#include "engine/transfer.h"
+
+#define TR_FILE_MAP_MIN_BYTES (16 * TR_MIB)
+
+/* The most of a file that one write has among the process's pages at a time. */
+#define TR_FILE_MAP_WINDOW (128 * TR_MIB)
+
+typedef struct tr_file_map {
+    char *address; /* of the range; NULL if it is not mapped */
+    size_t bytes;
+    size_t lead_in; /* mapped before the range, from the start of its first huge page */
+} tr_file_map;
+
+/* Maps a range of a file that was made here, and allocates it on the disk, so that no store can
+ * find that full. The file grows to hold it. False if write() is the better way, or the only one.
+ */
+bool tr_file_map_open(tailrace_file *file, uint64_t offset, size_t bytes, tr_file_map *map);
+void tr_file_map_close(tr_file_map *map);
+
+/* Has the page cache make the huge pages of a part of the range, whose contents are lost. */
+void tr_file_map_prepare(const tr_file_map *map, size_t offset, size_t bytes);
+
+/* Writes as much of the range's start as can be written so, which may be nothing. The stream has
+ * reached the write. */
+tailrace_status tr_file_write_mapped(tailrace_file_range range, void *stream, tr_meter *meter,
+                                     size_t *written);
+
+#endif

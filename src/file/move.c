@@ -1,0 +1,243 @@
+#include "file/move.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/host.h"
+#include "engine/stage.h"
+#include "file/file.h"
+#include "file/map.h"
+#include "memory/pages.h"
+
+/* Reading this much for nothing costs less than another read. */
+#define MAX_READ_GAP (16 * TR_KIB)
+
+#define COLD_SAMPLES 4
+
+static tailrace_status access_file(const tr_file_batch *b, tr_parcel part, char *address,
+                                   bool padded)
+{
+    const tr_file_access access = {part.file,  part.position, address,
+                                   part.bytes, padded,        (tr_meter *)&b->meter};
+    return b->reading ? tr_file_get(access, NULL) : tr_file_put(access);
+}
+
+/* Without a window, the two manifests are one list of ranges, and a parcel's twin is its memory. */
+static tailrace_status move_on_cpu(const void *contents, tr_stretch stretch,
+                                   const tr_copy_loop *loop)
+{
+    (void)loop;
+    const tr_file_batch *b = contents;
+    tr_parcel_walk memory = tr_manifest_walk(&b->in_memory, stretch);
+    tr_parcel part;
+    tr_parcel twin;
+    char *address;
+    for (tr_parcel_walk walk = tr_manifest_walk(&b->in_files, stretch);
+         tr_parcel_next(&walk, &part, &address);) {
+        if (!stretch.packed && tr_parcel_next(&memory, &twin, &address))
+            address = tr_parcel_address(twin);
+        TR_TRY(access_file(b, part, address, stretch.packed != NULL));
+    }
+    return TAILRACE_OK;
+}
+
+static tailrace_status move_on_link(const void *contents, const tr_backend *backend,
+                                    tr_stretch stretch)
+{
+    const tr_file_batch *b = contents;
+    return tr_manifest_enqueue(&b->in_memory, backend, stretch, b->reading, b->stream);
+}
+
+/* A byte that is read has the place in a sector that it has in its file, as direct I/O needs. Two
+ * parcels share no sector, unless they are read as one. */
+static size_t number_range(const tr_file_batch *b, tailrace_file_range range, size_t end)
+{
+    if (!b->reading || !range.file->seekable)
+        return end;
+    if (b->in_files.count > 0) {
+        const tr_parcel *last = &b->in_files.parcels[b->in_files.count - 1];
+        const uint64_t gap = range.offset - (last->position + last->bytes);
+        if (last->file == range.file && gap <= MAX_READ_GAP)
+            return end + gap;
+    }
+    return tr_round_up(end, TR_FILE_SECTOR) + (range.file->base + range.offset) % TR_FILE_SECTOR;
+}
+
+static void list_ranges(tr_file_batch *b, const tr_located_range *ranges, size_t count,
+                        tr_cargo *cargo)
+{
+    b->in_files.count = 0;
+    b->in_memory.count = 0;
+    size_t room = 0;
+    for (size_t i = 0; i < count; i++) {
+        const tailrace_file_range range = ranges[i].range;
+        const size_t at = number_range(b, range, cargo->bytes);
+        const tr_parcel in_file = {at, range.bytes, range.file, range.offset};
+        const tr_parcel in_memory = {at, range.bytes, NULL, (uintptr_t)range.address};
+        if (ranges[i].on_device) {
+            tr_manifest_add(&b->in_files, in_file, MAX_READ_GAP);
+            tr_manifest_add_device(&b->in_memory, in_memory, ranges[i].extent, &room);
+        } else {
+            b->in_files.parcels[b->in_files.count++] = in_file;
+            b->in_memory.parcels[b->in_memory.count++] = in_memory;
+        }
+        cargo->bytes = at + range.bytes;
+        cargo->payload += range.bytes;
+    }
+}
+
+static bool seems_cold(const tr_file_batch *b, size_t bytes)
+{
+    for (size_t i = 0; b->reading && i < COLD_SAMPLES; i++) {
+        const size_t at = bytes / COLD_SAMPLES * i + bytes / COLD_SAMPLES / 2;
+        tr_parcel_walk walk = tr_manifest_walk(&b->in_files, (tr_stretch){at, bytes - at, NULL});
+        tr_parcel part;
+        char *unused;
+        if (tr_parcel_next(&walk, &part, &unused) && tr_file_is_cold(part.file, part.position))
+            return true;
+    }
+    return false;
+}
+
+static tailrace_status move_alike(tr_file_batch *b, const tr_located_range *ranges, size_t count)
+{
+    tr_cargo cargo = {.upload = b->reading,
+                      .stream = b->stream,
+                      .meter = &b->meter,
+                      .on_cpu = move_on_cpu,
+                      .on_link = move_on_link,
+                      .contents = b};
+    list_ranges(b, ranges, count, &cargo);
+    const tr_file_request request = {.bytes = cargo.bytes,
+                                     .reading = b->reading,
+                                     .on_device = ranges->on_device,
+                                     .pipe = !ranges->range.file->seekable,
+                                     .cold = seems_cold(b, cargo.bytes)};
+    const tr_copy_plan plan =
+        tr_plan_file(b->scope ? tr_scope_device(b->scope) : NULL, tr_host_get()->threads, &request);
+    if (plan.route == TAILRACE_ROUTE_HOST) {
+        for (size_t i = 0; b->reading && !request.pipe && i < count; i++)
+            tr_pages_prepare(ranges[i].range.address, ranges[i].range.bytes);
+        return tr_move_on_host(&cargo, &plan);
+    }
+    return tr_stage_anyhow(b->scope, &cargo, plan);
+}
+
+/* A pipe's ranges must keep their order, so it has one class whatever their memory. */
+static int class_of(const tr_located_range *located)
+{
+    return located->range.file->seekable ? located->on_device : 2;
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+    const tr_located_range *a = left;
+    const tr_located_range *b = right;
+    if (class_of(a) != class_of(b))
+        return class_of(a) - class_of(b);
+    if (a->range.file != b->range.file)
+        return a->range.file->fd - b->range.file->fd;
+    return (a->range.offset > b->range.offset) - (a->range.offset < b->range.offset);
+}
+
+/* `before` is the range that precedes it in the same file, or NULL. */
+static tailrace_status check_against_file(bool reading, tailrace_file_range range,
+                                          const tailrace_file_range *before, uint64_t *size)
+{
+    const tailrace_file *file = range.file;
+    const tailrace_status invalid = TAILRACE_ERROR_INVALID_ARGUMENT;
+    if (!(reading ? file->readable : file->writable))
+        return TR_FAIL(invalid, "%s: not open for %s", file->name, reading ? "reading" : "writing");
+    if (range.bytes > INT64_MAX - file->base || range.offset > INT64_MAX - file->base - range.bytes)
+        return TR_FAIL(invalid, "%s: no file has %zu bytes at byte %" PRIu64, file->name,
+                       range.bytes, range.offset);
+
+    const uint64_t next = before ? before->offset + before->bytes : file->passed;
+    if (!file->seekable && (reading ? range.offset < next : range.offset != next))
+        return TR_FAIL(invalid, "%s: is a pipe, and cannot go from byte %" PRIu64 " to %" PRIu64,
+                       file->name, next, range.offset);
+    if (!reading && range.offset < next)
+        return TR_FAIL(invalid, "%s: two writes overlap at byte %" PRIu64, file->name,
+                       range.offset);
+    if (!reading || !file->seekable)
+        return TAILRACE_OK;
+    if (!before)
+        TR_TRY(tr_file_size(file, size));
+    if (range.offset + range.bytes > *size)
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
+                       "%s: has %" PRIu64 " bytes, too few for %zu at byte %" PRIu64, file->name,
+                       *size, range.bytes, range.offset);
+    return TAILRACE_OK;
+}
+
+tailrace_status tr_file_check(tailrace_file_range range, bool reading)
+{
+    uint64_t size = 0;
+    return check_against_file(reading, range, NULL, &size);
+}
+
+static tailrace_status check_against_files(tr_file_batch *b, const tr_located_range *ranges,
+                                           size_t count)
+{
+    uint64_t size = 0;
+    size_t numbered = 0; /* at least what the ranges will be numbered up to */
+    for (size_t i = 0; i < count; i++) {
+        const tailrace_file_range range = ranges[i].range;
+        const bool follows = i > 0 && ranges[i - 1].range.file == range.file &&
+                             class_of(&ranges[i - 1]) == class_of(&ranges[i]);
+        TR_TRY(check_against_file(b->reading, range, follows ? &ranges[i - 1].range : NULL, &size));
+        if (__builtin_add_overflow(numbered, range.bytes + MAX_READ_GAP, &numbered))
+            return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the batch's size overflows");
+        b->meter.total += range.bytes;
+    }
+    return TAILRACE_OK;
+}
+
+/* Over a coherent link, the GPU itself would store to the file's pages. */
+static bool may_map(const tr_file_batch *b, const tr_located_range *located)
+{
+    if (b->reading || located->range.bytes < TR_FILE_MAP_MIN_BYTES || !b->scope)
+        return false;
+    const tailrace_device_info *device = tr_scope_device(b->scope);
+    return device->backend == TAILRACE_BACKEND_HOST || !device->host_page_tables;
+}
+
+static tailrace_status write_large(tr_file_batch *b, tr_located_range rest)
+{
+    size_t written;
+    TR_TRY(tr_file_write_mapped(rest.range, b->stream, &b->meter, &written));
+    rest.range.offset += written;
+    rest.range.address = (char *)rest.range.address + written;
+    rest.range.bytes -= written;
+    rest.extent = tr_minus(rest.extent, written);
+    return rest.range.bytes > 0 ? move_alike(b, &rest, 1) : TAILRACE_OK;
+}
+
+static tailrace_status move_sorted(tr_file_batch *b, const tr_located_range *ranges, size_t count)
+{
+    TR_TRY(tr_manifest_create(count, &b->in_files));
+    TR_TRY(tr_manifest_create(count, &b->in_memory));
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        if (may_map(b, &ranges[first])) {
+            TR_TRY(write_large(b, ranges[end++]));
+            continue;
+        }
+        while (end < count && class_of(&ranges[end]) == class_of(&ranges[first]) &&
+               ranges[end].on_device == ranges[first].on_device && !may_map(b, &ranges[end]))
+            end++;
+        TR_TRY(move_alike(b, ranges + first, end - first));
+    }
+    return TAILRACE_OK;
+}
+
+tailrace_status tr_file_batch_move(tr_file_batch *b, tr_located_range *ranges, size_t count)
+{
+    qsort(ranges, count, sizeof *ranges, compare_ranges);
+    TR_TRY(check_against_files(b, ranges, count));
+    const tailrace_status status = move_sorted(b, ranges, count);
+    tr_manifest_destroy(&b->in_memory);
+    tr_manifest_destroy(&b->in_files);
+    for (size_t i = 0; i < count && !b->reading && status != TAILRACE_OK; i++)
+        atomic_store(&ranges[i].range.file->spoilt, true);
+    return status;
+}

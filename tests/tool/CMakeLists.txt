@@ -1,0 +1,3 @@
+foreach(folder common formats ops doctor commands)
+  add_subdirectory(${folder})
+endforeach()

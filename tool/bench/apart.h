@@ -1,0 +1,21 @@
+/* Running part of a benchmark in new processes: for a first call, for fewer cores, or for several
+ * processes at once. The caller must not have started CUDA. */
+#ifndef TR_TOOL_BENCH_APART_H
+#define TR_TOOL_BENCH_APART_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct tr_apart {
+    unsigned processes;
+    unsigned cores; /* that they may use; 0 for all */
+} tr_apart;
+
+/* Runs `work` in each process, on a copy of the `bytes` at `state`. What the first one made of its
+ * copy comes back. False if any failed, which it has reported. */
+bool tr_apart_run(tr_apart apart, bool (*work)(void *state), void *state, size_t bytes);
+
+/* For `work`: returns once all of the processes have called it. */
+void tr_apart_meet(void);
+
+#endif

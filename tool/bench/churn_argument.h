@@ -1,0 +1,22 @@
+/* A kernel of adjustable weight, whose result is cheap to check: it takes each 32-bit word through
+ * `rounds` steps of x * factor + term. Shared by the GPU code and the C. */
+#ifndef TR_TOOL_BENCH_CHURN_ARGUMENT_H
+#define TR_TOOL_BENCH_CHURN_ARGUMENT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* A thread's share. Arrays are aligned to it, and a multiple of it long. */
+#define TR_CHURN_BYTES 16
+#define TR_CHURN_BLOCK 256
+
+typedef struct tr_churn_argument {
+    void *dst;
+    const void *src;
+    size_t count; /* of shares */
+    uint32_t rounds;
+    uint32_t factor;
+    uint32_t term;
+} tr_churn_argument;
+
+#endif

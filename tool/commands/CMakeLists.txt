@@ -1,0 +1,17 @@
+add_executable(tailrace_cli
+  array_file.c budgets.c conversion.c doctor.c frames.c info.c info_memory.c load.c load_limit.c
+  load_report.c load_verify.c main.c manual.c run.c sort.c strategy.c transpose.c video_file.c)
+target_link_libraries(tailrace_cli PRIVATE
+  tailrace_bench tailrace_cli_common tailrace_doctor tailrace_formats tailrace_ops tailrace_tally)
+if(TARGET tailrace_sort_module)
+  add_dependencies(tailrace_cli tailrace_sort_module)
+endif()
+if(TARGET tailrace_recorder)
+  add_dependencies(tailrace_cli tailrace_recorder)
+endif()
+if(TARGET tailrace_preload)
+  add_dependencies(tailrace_cli tailrace_preload)
+endif()
+set_target_properties(tailrace_cli PROPERTIES
+  OUTPUT_NAME tailrace
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,0 +1,89 @@
+#include "tool/commands/budgets.h"
+
+#include <stdlib.h>
+
+#include <tailrace/option.h>
+
+#include "base/cgroup.h"
+#include "base/host.h"
+#include "base/size.h"
+#include "file/file.h"
+#include "tool/common/cli.h"
+#include "tool/ops/host_share.h"
+
+#define MIN_HOST_MEMORY TR_MIB
+
+/* The ring takes a smaller size from the pinned budget. */
+static void fit_ring(size_t host_memory)
+{
+    const size_t bytes = tr_host_share_of(host_memory).ring_bytes;
+    char text[24];
+    snprintf(text, sizeof text, "%zu", bytes);
+    if (bytes < TR_RING_BYTES)
+        tailrace_option_set("pinned_max", text);
+}
+
+error_t tr_budgets_parse(tr_budgets *budgets, int key, char *value, struct argp_state *state)
+{
+    switch (key) {
+    case TR_KEY_DEVICE_MEMORY:
+        if (!tr_parse_size(value, &budgets->device_memory) || budgets->device_memory == 0)
+            tr_cli_wrong_usage(state, "--device-memory is \"%s\": expected a size such as 256M",
+                               value);
+        return 0;
+    case TR_KEY_HOST_MEMORY:
+        if (!tr_parse_size(value, &budgets->host_memory) || budgets->host_memory < MIN_HOST_MEMORY)
+            tr_cli_wrong_usage(state, "--host-memory is \"%s\": expected a size of 1M or more",
+                               value);
+        return 0;
+    case TR_KEY_TEMP_DIR:
+        budgets->temp_folder = value;
+        return 0;
+    case ARGP_KEY_SUCCESS:
+        if (budgets->host_memory)
+            fit_ring(budgets->host_memory);
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+/* /tmp is often memory, which is what has run out. */
+static const char *default_folder(tr_budgets *budgets, const tailrace_file *output)
+{
+    const char *named = getenv("TMPDIR");
+    if (named && *named)
+        return named;
+    if (output->folder >= 0 &&
+        realpath(tr_file_path_of(output->folder).text, budgets->output_folder))
+        return budgets->output_folder;
+    return "/var/tmp";
+}
+
+bool tr_budgets_settle(tr_budgets *budgets, const tr_output *output)
+{
+    const tr_host *host = tr_host_get();
+    const size_t available = tr_min(host->memory_available, tr_cgroup_memory_headroom());
+    if (!budgets->host_memory)
+        budgets->host_memory = tr_max(available / 2 / host->ranks.count, MIN_HOST_MEMORY);
+    /* More could not be mapped. */
+    budgets->host_memory =
+        tr_min(budgets->host_memory, tr_max(host->memory_total, MIN_HOST_MEMORY));
+
+    if (!budgets->temp_folder) {
+        budgets->temp_folder = default_folder(budgets, output->file);
+        return true;
+    }
+    tailrace_file *trial = NULL;
+    const tailrace_status status = tailrace_file_create_scratch(budgets->temp_folder, &trial);
+    tailrace_file_close(trial);
+    return tr_cli_check(NULL, status);
+}
+
+bool tr_budgets_spool(tr_budgets *budgets, tr_input *input, size_t bytes)
+{
+    const tr_host_share host = tr_host_share_of(budgets->host_memory);
+    const bool in_memory = bytes <= host.data_bytes / 4;
+    budgets->host_memory -= in_memory ? bytes : 0;
+    return tr_input_spool(input, bytes, in_memory ? NULL : budgets->temp_folder, host.piece_bytes);
+}

@@ -1,0 +1,41 @@
+/* The frame of a subcommand that makes OUT from IN: it opens both, runs, and reports. */
+#ifndef TR_TOOL_COMMANDS_CONVERSION_H
+#define TR_TOOL_COMMANDS_CONVERSION_H
+
+#include "tool/common/cli.h"
+#include "tool/common/input.h"
+#include "tool/common/output.h"
+
+/* The first member of a subcommand's own state. */
+typedef struct tr_conversion {
+    const char *in_path;
+    const char *out_path;
+    tr_input input;
+    tr_output output;
+    int device_number;
+    tailrace_device_info device;
+    bool input_in_use; /* by a thread that was left behind, so that it stays open */
+} tr_conversion;
+
+/* Each function gets the subcommand's state. */
+typedef struct tr_converter {
+    struct argp argp;
+    /* Commits the output, or says why not. */
+    bool (*run)(void *state);
+    /* Adds to the fields that all such reports have. */
+    void (*report_json)(const void *state, tr_json *json);
+    /* One line, without its end. */
+    void (*report_line)(const void *state, double seconds, FILE *stream);
+    void (*clean_up)(void *state);
+} tr_converter;
+
+/* Takes ARGP_KEY_ARG and ARGP_KEY_END. */
+error_t tr_conversion_parse(int key, char *value, struct argp_state *state);
+
+/* Starts the back end. Call it once all that can be refused without it has been. */
+bool tr_conversion_start_device(tr_conversion *files);
+
+/* Returns the exit status. */
+int tr_conversion_main(const tr_converter *converter, tr_conversion *files, int argc, char **argv);
+
+#endif

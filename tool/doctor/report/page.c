@@ -1,0 +1,185 @@
+#include "tool/doctor/report/page.h"
+
+#include <inttypes.h>
+
+#include "tool/common/cli.h"
+#include "tool/doctor/report/report.h"
+#include "tool/doctor/report/words.h"
+
+/* page.html and page.js, each ending in a NUL. */
+extern const void *const tr_page_html, *const tr_page_js;
+
+static void write_bytes(tr_page *page, const char *bytes, size_t length)
+{
+    page->failed = page->failed || !tr_output_write(&page->output, bytes, length);
+}
+
+static void write_markup(tr_page *page, const char *markup)
+{
+    fflush(page->data);
+    write_bytes(page, markup, strlen(markup));
+}
+
+/* Without a "<", no text from a trace can end the script element or open a comment. */
+static ssize_t write_data(void *cookie, const char *bytes, size_t length)
+{
+    static const char escape[] = "\\u003c";
+    char escaped[BUFSIZ];
+    size_t used = 0;
+    for (size_t i = 0; i < length; i++) {
+        const size_t width = bytes[i] == '<' ? strlen(escape) : 1;
+        if (used + width > sizeof escaped) {
+            write_bytes(cookie, escaped, used);
+            used = 0;
+        }
+        memcpy(escaped + used, bytes[i] == '<' ? escape : &bytes[i], width);
+        used += width;
+    }
+    write_bytes(cookie, escaped, used);
+    return (ssize_t)length;
+}
+
+bool tr_page_open(const char *path, tr_page *page)
+{
+    *page = (tr_page){0};
+    if (!tr_output_open(path, -1, &page->output))
+        return false;
+    page->data = fopencookie(page, "w", (cookie_io_functions_t){.write = write_data});
+    if (!page->data) {
+        tr_output_close(&page->output);
+        return TR_CLI_FAIL(path, "out of memory");
+    }
+    return true;
+}
+
+/* For each event, a bit for each finding that it is evidence of, by rank. */
+static uint16_t *mark_events(const tr_diagnosis *diagnosis)
+{
+    const tr_model *model = &diagnosis->model;
+    uint16_t *marks = calloc(model->trace->events.count + 1, sizeof *marks);
+    for (const tr_step *step = model->steps; marks && step < model->steps + model->count; step++) {
+        for (size_t rank = 0; step->faults && rank < diagnosis->finding_count; rank++) {
+            if (!(step->faults & diagnosis->findings[rank].bit))
+                continue;
+            const uint16_t bit = (uint16_t)(1U << rank);
+            marks[step->call] |= bit;
+            if (step->work != TR_NONE)
+                marks[step->work] |= bit;
+        }
+    }
+    return marks;
+}
+
+/* As page.js numbers its colours. */
+static int colour_of(tr_kind kind)
+{
+    switch (kind) {
+    case TR_WORK_KERNEL:
+        return 0;
+    case TR_WORK_UPLOAD:
+        return 1;
+    case TR_WORK_DOWNLOAD:
+        return 2;
+    case TR_WORK_DEVICE_COPY:
+    case TR_WORK_MEMSET:
+        return 3;
+    case TR_CALL_WAIT_DEVICE:
+    case TR_CALL_WAIT_STREAM:
+    case TR_CALL_WAIT_EVENT:
+        return 5;
+    case TR_KIND_OPERATOR:
+        return 6;
+    default:
+        return 4;
+    }
+}
+
+static void write_lanes(const tr_trace *trace, tr_json *json)
+{
+    tr_json_array(json, "lanes");
+    for (size_t i = 0; i < trace->lanes.count; i++) {
+        const tr_lane *lane = &trace->lanes.items[i];
+        char name[64];
+        if (lane->is_stream)
+            snprintf(name, sizeof name, "GPU %" PRIu32 " stream %" PRId64 "%s", lane->device,
+                     lane->id, lane->order == TR_STREAM_LEGACY ? " (default)" : "");
+        else
+            snprintf(name, sizeof name, "Thread %" PRId64, lane->id);
+        tr_json_string(json, NULL, name);
+    }
+    tr_json_close(json);
+}
+
+static void write_findings(const tr_diagnosis *diagnosis, FILE *data)
+{
+    const tr_trace *trace = diagnosis->model.trace;
+    tr_json json = tr_json_begin(data);
+    tr_report_write(diagnosis, &json);
+    tr_json_string(&json, "summary", tr_words_summary(diagnosis).text);
+    tr_json_bool(&json, "analysed", diagnosis->model.work_count > 0);
+    tr_json_count(&json, "events", trace->events.count);
+    tr_json_array(&json, "gains");
+    for (size_t i = 0; i < diagnosis->finding_count; i++)
+        tr_json_string(&json, NULL, tr_words_gain(diagnosis, &diagnosis->findings[i]).text);
+    tr_json_close(&json);
+    write_lanes(trace, &json);
+    tr_json_array(&json, "texts");
+    for (uint32_t i = 0; i < trace->texts.ends.count; i++)
+        tr_json_string(&json, NULL, tr_index_key(&trace->texts, i));
+    tr_json_end(&json);
+}
+
+/* One flat array, seven numbers to an event. Each start counts from the one before. */
+static void write_events(const tr_trace *trace, const uint16_t *marks, FILE *data)
+{
+    double previous = 0;
+    fputc('[', data);
+    for (size_t i = 0; i < tr_min(trace->events.count, TR_PAGE_MAX_EVENTS); i++) {
+        const tr_event *event = &trace->events.items[i];
+        fprintf(data, "%s%" PRIu32 ",%" PRIu64 ",%" PRIu64 ",%" PRIu32 ",%d,%" PRIu64 ",%u",
+                i ? ",\n" : "", event->lane, (uint64_t)(event->start - previous),
+                (uint64_t)(event->end - event->start), event->name, colour_of(event->kind),
+                event->kind == TR_WORK_KERNEL ? 0 : event->size, marks[i]);
+        previous = event->start;
+    }
+    fputc(']', data);
+}
+
+/* Nothing is written before it is needed, as the output may be a stream that a command shares. */
+static void begin(tr_page *page)
+{
+    if (!page->begun)
+        write_markup(page, tr_page_html);
+    page->begun = true;
+}
+
+bool tr_page_add(tr_page *page, const tr_diagnosis *diagnosis)
+{
+    uint16_t *marks = mark_events(diagnosis);
+    page->failed |= !marks;
+    if (!marks)
+        return TR_CLI_FAIL(page->output.name, "out of memory");
+    begin(page);
+    write_markup(page, "<script type=\"application/json\" class=\"trace\">");
+    write_findings(diagnosis, page->data);
+    write_markup(page, "</script>\n<script type=\"application/json\">");
+    write_events(diagnosis->model.trace, marks, page->data);
+    write_markup(page, "</script>\n");
+    free(marks);
+    return !page->failed;
+}
+
+bool tr_page_commit(tr_page *page)
+{
+    begin(page);
+    write_markup(page, "<script>\n");
+    write_markup(page, tr_page_js);
+    write_markup(page, "</script>\n");
+    return !page->failed && tr_output_commit(&page->output);
+}
+
+void tr_page_close(tr_page *page)
+{
+    fclose(page->data);
+    tr_output_close(&page->output);
+}

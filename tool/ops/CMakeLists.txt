@@ -1,0 +1,16 @@
+add_library(tailrace_ops STATIC
+  filter.c prewarm.c sort.c sort_kernel.c sort_merge.c sort_rows.c sort_runs.c sort_twin.c
+  transpose.c transpose_file.c transpose_kernel.c)
+tailrace_embed_kernels(tailrace_ops filter.cu tr_filter_image)
+tailrace_embed_kernels(tailrace_ops transpose.cu tr_transpose_image)
+target_link_libraries(tailrace_ops PUBLIC tailrace_formats tailrace_internal)
+# At -O2, GCC vectorises no loop of unknown length.
+set_source_files_properties(filter.c sort_twin.c PROPERTIES
+  COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+
+if(TAILRACE_HAVE_CUDA)
+  set(module libtailrace-sort.so)
+  tailrace_add_gpu_module(tailrace_sort_module sort.cu ${module})
+  set_source_files_properties(sort_kernel.c PROPERTIES
+    COMPILE_DEFINITIONS TR_SORT_MODULE="${module}")
+endif()

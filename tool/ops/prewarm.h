@@ -1,0 +1,34 @@
+/* Work for the team while its owner starts CUDA, which takes as long as moving gigabytes does.
+ * All of it only saves time later, and may be cut short or left out. */
+#ifndef TR_TOOL_OPS_PREWARM_H
+#define TR_TOOL_OPS_PREWARM_H
+
+#include <tailrace/file.h>
+
+typedef struct tr_head_start_work {
+    tailrace_file *input; /* is read into the page cache, where it is cold */
+    size_t input_bytes;
+    tailrace_file *output; /* gets its pages, and may get its size; nothing is written yet */
+    size_t output_bytes;
+    size_t mapped_bytes; /* the most of it that may be among the process's pages */
+    char *memory;        /* gets its pages; untouched so far */
+    size_t memory_bytes;
+} tr_head_start_work;
+
+typedef struct tr_head_start tr_head_start;
+
+/* NULL if there is nothing to gain. */
+tr_head_start *tr_head_start_begin(const tr_head_start_work *work);
+
+/* All of these ignore NULL. */
+
+/* Frees the team. From here on the input and the memory are the caller's to use. */
+void tr_head_start_pause(tr_head_start *start);
+
+/* After a pause, goes on with the output, for a while in which the team would be idle. */
+void tr_head_start_resume(tr_head_start *start);
+
+/* Drops what has not been done. The output can then be written. */
+void tr_head_start_end(tr_head_start *start);
+
+#endif

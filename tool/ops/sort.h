@@ -1,0 +1,56 @@
+/* Sorts the elements of a file into another, within budgets, whatever their number.
+ *
+ * What fits on the device is read, sorted and written. More is sorted in runs, which are then
+ * merged. Nothing is written before all has been read, so a bad input leaves a pipe untouched.
+ * Rows are sorted so one after another, unless they are short: see sort_rows.h. */
+#ifndef TR_TOOL_OPS_SORT_H
+#define TR_TOOL_OPS_SORT_H
+
+#include <tailrace/file.h>
+
+#include "tool/ops/sort_kernel.h"
+
+/* In place of a size: all that a pipe brings. */
+#define TR_SORT_TO_END SIZE_MAX
+
+typedef struct tr_sort_job {
+    tr_sort_codec codec;
+    tailrace_file *input;
+    size_t input_offset; /* 0 for a raw file */
+    size_t bytes;        /* with which the input must end */
+    /* Each row is sorted apart; 0 if all is one. Rows need a seekable input of the right size. */
+    size_t row_bytes;
+    tailrace_file *output;
+    const void *header; /* goes before the elements */
+    size_t header_bytes;
+
+    size_t device_memory; /* 0 for all that the device's pool allows */
+    size_t host_memory;
+    const char *temp_folder;
+    /* Gets the work done, of all there is; while that is not known, the bytes read and 0. Any
+     * thread may call it, and it cannot end the sort. May be NULL. */
+    tailrace_progress *progress;
+} tr_sort_job;
+
+typedef struct tr_sort_report {
+    size_t count;
+    size_t runs;   /* of a row: 1 if it fitted on the device, and 0 if it never went there */
+    size_t merges; /* passes over all of the data */
+    size_t device_memory_bytes;
+    size_t spilled_bytes; /* written to the temporary folder */
+    double read_seconds;  /* of the input */
+    double write_seconds; /* of the output */
+} tr_sort_report;
+
+typedef struct tr_sort tr_sort;
+
+/* Does not start CUDA, but has the team get the files and the memory ready in the meantime. */
+tailrace_status tr_sort_create(const tr_sort_job *job, tr_sort **sort);
+
+/* Once, on the current device. `module` is as for tr_sort_kernel_open. */
+tailrace_status tr_sort_run(tr_sort *sort, const char *module, tr_sort_report *report);
+
+/* NULL is ignored. */
+void tr_sort_destroy(tr_sort *sort);
+
+#endif
