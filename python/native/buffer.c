@@ -143,7 +143,7 @@ TR_PY_FUNCTION(allocate)
         return NULL;
     release_those_put_off();
     allocation *a = tr_py_new(1, sizeof *a);
-    tr_py_job job;
+    tr_py_call job;
     PyObject *owner = NULL;
     if (a && TR_PY_RUN(&job, device, create(&job.scope, kind, &options, a)))
         owner = PyCapsule_New(a, BUFFER, destroy_capsule);
@@ -170,7 +170,7 @@ static tailrace_status trim_both(void)
 TR_PY_FUNCTION(trim)
 {
     int device;
-    tr_py_job job;
+    tr_py_call job;
     release_those_put_off();
     if (!PyArg_ParseTuple(args, "i", &device) || !TR_PY_RUN(&job, device, trim_both()))
         return NULL;
@@ -181,7 +181,7 @@ TR_PY_FUNCTION(pool_describe)
 {
     int device;
     int pinned;
-    tr_py_job job;
+    tr_py_call job;
     tailrace_pool_stats stats = {.struct_size = sizeof stats};
     if (!PyArg_ParseTuple(args, "ip", &device, &pinned) ||
         !TR_PY_RUN(

@@ -24,7 +24,7 @@ static bool parse_copy(PyObject *item, tailrace_nd_range *range, tr_py_extents e
 }
 
 /* A failed job is waited for too: its arrays may be freed next. */
-static tailrace_status run(tr_py_job *job, const parsed_copies *copies, void *handle, bool wait)
+static tailrace_status run(tr_py_call *job, const parsed_copies *copies, void *handle, bool wait)
 {
     const tailrace_batch_options options = tr_py_batch_options(job, handle);
     tailrace_stream *stream;
@@ -57,7 +57,7 @@ TR_PY_FUNCTION(copy)
     bool ok = copies.ranges && copies.extents;
     for (Py_ssize_t i = 0; ok && i < count; i++)
         ok = parse_copy(PyList_GetItem(list, i), &copies.ranges[i], copies.extents[i]);
-    tr_py_job job;
+    tr_py_call job;
     ok = ok && TR_PY_RUN(&job, device, run(&job, &copies, stream, wait));
     PyMem_Free(copies.ranges);
     PyMem_Free((void *)copies.extents);

@@ -10,7 +10,7 @@
 /* The first call starts CUDA, which takes a second. */
 TR_PY_FUNCTION(has_gpu)
 {
-    tr_py_job job;
+    tr_py_call job;
     tailrace_device_info info = {0};
     if (!TR_PY_RUN(&job, TR_PY_ANY_DEVICE, tr_device_describe_current(NULL, &info)))
         return NULL;
@@ -20,7 +20,7 @@ TR_PY_FUNCTION(has_gpu)
 TR_PY_FUNCTION(device_select)
 {
     int device;
-    tr_py_job job;
+    tr_py_call job;
     if (!PyArg_ParseTuple(args, "i", &device) ||
         !TR_PY_RUN(&job, TR_PY_ANY_DEVICE, tailrace_device_select(device)))
         return NULL;
@@ -77,7 +77,7 @@ TR_PY_FUNCTION(stream_create)
 {
     const tailrace_stream_options apart = {.struct_size = sizeof apart, .non_blocking = true};
     int device;
-    tr_py_job job;
+    tr_py_call job;
     tailrace_stream *stream;
     if (!PyArg_ParseTuple(args, "i", &device) ||
         !TR_PY_RUN(&job, device, tailrace_stream_create(&apart, &stream)))
@@ -93,12 +93,8 @@ TR_PY_FUNCTION(stream_create)
 tailrace_status tr_py_refuse_capture(void *stream)
 {
     tr_scope scope;
-    bool capturing = false;
     TR_TRY(tr_stream_enter(stream, &scope, &stream));
-    TR_TRY(tr_leave(&scope, scope.backend->stream_is_capturing(stream, &capturing)));
-    if (capturing)
-        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "a stream is being captured into a graph");
-    return TAILRACE_OK;
+    return tr_leave(&scope, tr_refuse_capture(&scope, stream, "a call from Python"));
 }
 
 static tailrace_status mark(void *handle, tailrace_event **event)
@@ -136,7 +132,7 @@ TR_PY_FUNCTION(stream_follow)
     int earlier_device;
     void *later;
     void *earlier;
-    tr_py_job job;
+    tr_py_call job;
     if (!PyArg_ParseTuple(args, "iO&iO&", &device, tr_py_to_address, &later, &earlier_device,
                           tr_py_to_address, &earlier) ||
         !TR_PY_RUN(&job, device, tr_py_follow(later, earlier_device, earlier)))

@@ -87,7 +87,7 @@ PyMODINIT_FUNC PyInit__native(void)
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tailrace._native", .m_size = -1};
     PyMethodDef *const parts[] = {
         tr_py_buffer_methods, tr_py_copy_methods, tr_py_device_methods,   tr_py_dlpack_methods,
-        tr_py_fork_methods,   tr_py_job_methods,  tr_py_pipeline_methods, tr_py_tensors_methods};
+        tr_py_fork_methods,   tr_py_call_methods, tr_py_pipeline_methods, tr_py_tensors_methods};
     PyObject *module = PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof parts / sizeof(PyMethodDef *); i++) {
         if (PyModule_AddFunctions(module, parts[i]) != 0)

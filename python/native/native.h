@@ -18,7 +18,7 @@ extern PyMethodDef tr_py_copy_methods[];
 extern PyMethodDef tr_py_device_methods[];
 extern PyMethodDef tr_py_dlpack_methods[];
 extern PyMethodDef tr_py_fork_methods[];
-extern PyMethodDef tr_py_job_methods[];
+extern PyMethodDef tr_py_call_methods[];
 extern PyMethodDef tr_py_pipeline_methods[];
 extern PyMethodDef tr_py_tensors_methods[];
 
@@ -53,20 +53,20 @@ PyObject *tr_py_from_extents(const tr_py_extents *extents);
 void *tr_py_new(Py_ssize_t count, size_t bytes_each);
 
 /* A stretch of calls to the library, without the GIL. */
-typedef struct tr_py_job {
+typedef struct tr_py_call {
     PyThreadState *thread;
     tr_scope scope;
     bool has_scope;
     uint64_t checked_ns; /* when signals were last looked for */
-} tr_py_job;
+} tr_py_call;
 
 #define TR_PY_ANY_DEVICE (-1)
 
 /* Releases the GIL, and makes the device current. False, with an exception, if it cannot. */
-bool tr_py_begin(tr_py_job *job, int device);
+bool tr_py_begin(tr_py_call *job, int device);
 
 /* Undoes both. False, with an exception, unless `status` is TAILRACE_OK. */
-bool tr_py_end(tr_py_job *job, tailrace_status status);
+bool tr_py_end(tr_py_call *job, tailrace_status status);
 
 /* Whether `call`, run as a job on `device`, has succeeded. */
 #define TR_PY_RUN(job, device, call) (tr_py_begin(job, device) && tr_py_end(job, call))
@@ -77,7 +77,7 @@ bool tr_py_progress(size_t done, size_t count, void *job);
 /* Whether the interpreter waits for this thread's job, to exit. A callback must then keep out. */
 bool tr_py_must_stop(void);
 
-static inline tailrace_batch_options tr_py_batch_options(tr_py_job *job, void *stream)
+static inline tailrace_batch_options tr_py_batch_options(tr_py_call *job, void *stream)
 {
     return (tailrace_batch_options){sizeof(tailrace_batch_options), stream, tr_py_progress, job};
 }

@@ -23,7 +23,7 @@ TR_PY_FUNCTION(file_open)
 {
     const char *path;
     int create;
-    tr_py_job job;
+    tr_py_call job;
     tailrace_file *file;
     if (!PyArg_ParseTuple(args, "yp", &path, &create) ||
         !TR_PY_RUN(&job, TR_PY_ANY_DEVICE,
@@ -47,7 +47,7 @@ TR_PY_FUNCTION(file_begin)
     const char *head;
     Py_ssize_t bytes;
     size_t all;
-    tr_py_job job;
+    tr_py_call job;
     if (!PyArg_ParseTuple(args, "O&y#O&", to_file, &file, &head, &bytes, tr_py_to_size, &all) ||
         !TR_PY_RUN(&job, TR_PY_ANY_DEVICE, begin_file(file, head, (size_t)bytes, all)))
         return NULL;
@@ -57,7 +57,7 @@ TR_PY_FUNCTION(file_begin)
 TR_PY_FUNCTION(file_commit)
 {
     tailrace_file *file;
-    tr_py_job job;
+    tr_py_call job;
     if (!PyArg_ParseTuple(args, "O&", to_file, &file) ||
         !TR_PY_RUN(&job, TR_PY_ANY_DEVICE, tailrace_file_commit(file, false)))
         return NULL;
@@ -75,7 +75,7 @@ TR_PY_FUNCTION(file_close)
 }
 
 typedef struct run {
-    tr_py_job job; /* first, so that tr_py_progress can be given the run */
+    tr_py_call job; /* first, so that tr_py_progress can be given the run */
     PyObject *launch;
     tr_py_extents inputs; /* their addresses in a chunk */
     tr_py_extents outputs;

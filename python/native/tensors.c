@@ -43,7 +43,7 @@ static PyObject *describe_all(PyObject *owner, const tailrace_tensors *tensors)
 TR_PY_FUNCTION(tensors_open)
 {
     const char *path;
-    tr_py_job job;
+    tr_py_call job;
     tailrace_tensors *tensors;
     if (!PyArg_ParseTuple(args, "y", &path) ||
         !TR_PY_RUN(&job, TR_PY_ANY_DEVICE, tailrace_tensors_open(path, &tensors)))
@@ -84,7 +84,7 @@ TR_PY_FUNCTION(tensors_read)
     for (Py_ssize_t i = 0; ok && i < count; i++)
         ok = PyArg_ParseTuple(PyList_GetItem(list, i), "O&O&", tr_py_to_size, &indices[i],
                               tr_py_to_address, &addresses[i]);
-    tr_py_job job;
+    tr_py_call job;
     const tailrace_batch_options options = tr_py_batch_options(&job, stream);
     ok = ok &&
          TR_PY_RUN(&job, device,
@@ -170,7 +170,7 @@ TR_PY_FUNCTION(tensors_save)
                           &PyList_Type, &tensors, &PyList_Type, &metadata))
         return NULL;
     contents all;
-    tr_py_job job;
+    tr_py_call job;
     const tailrace_batch_options options = tr_py_batch_options(&job, stream);
     const bool ok = parse_contents(tensors, metadata, &all) &&
                     TR_PY_RUN(&job, device, save(path, npy, &all, &options));

@@ -17,7 +17,7 @@ struct tailrace_copy {
     tr_side_stream *side;
     tailrace_event *turn;     /* the caller's stream, as it was at the start */
     tailrace_event *finished; /* recorded once the errand has ended */
-    tr_errand errand;
+    tr_io_request errand;
     bool may_be_moving; /* some of it may have been enqueued */
 };
 
@@ -31,7 +31,7 @@ static tailrace_status enqueue(tailrace_copy *copy)
 static tailrace_status enqueue_in_turn(void *argument)
 {
     tailrace_copy *copy = argument;
-    TR_TRY(tr_event_await(copy->turn, TR_ERRAND_POLL_NS));
+    TR_TRY(tr_event_await(copy->turn, TR_IO_POLL_NS));
     copy->may_be_moving = true; /* it goes in pieces, and may fail between two */
     return enqueue(copy);
 }
@@ -60,20 +60,9 @@ static tailrace_status mark_turn(tailrace_copy *copy, void *stream)
     return status;
 }
 
-/* The driver would refuse to tie a capture to work outside it, and would ruin the capture too. */
-static tailrace_status refuse_capture(const tr_scope *scope, void *stream)
-{
-    bool capturing;
-    TR_TRY(scope->backend->stream_is_capturing(stream, &capturing));
-    if (capturing)
-        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,
-                       "the stream is being captured: use tailrace_memcpy_async for a graph");
-    return TAILRACE_OK;
-}
-
 static tailrace_status start(const tr_scope *scope, tailrace_copy *copy, void *stream)
 {
-    TR_TRY(refuse_capture(scope, stream));
+    TR_TRY(tr_refuse_capture(scope, stream, "a background job"));
     tr_place dst = {TR_SPACE_DEVICE, .device = 0}; /* an empty copy is no work for a courier */
     tr_place src = dst;
     if (copy->bytes > 0) {
@@ -89,8 +78,8 @@ static tailrace_status start(const tr_scope *scope, tailrace_copy *copy, void *s
         TR_TRY(tailrace_stream_wait_event(copy->side->stream, copy->turn));
         return enqueue(copy);
     }
-    copy->errand = (tr_errand){enqueue_in_turn, copy, .context = copy->side->context};
-    return tr_errand_send(&copy->errand, copy->side);
+    copy->errand = (tr_io_request){enqueue_in_turn, copy, .context = copy->side->context};
+    return tr_io_request_send(&copy->errand, copy->side);
 }
 
 static void discard(tailrace_copy *copy, bool finished)
@@ -128,18 +117,18 @@ tailrace_status tailrace_copy_query(tailrace_copy *copy, bool *done)
 {
     TR_REQUIRE(copy);
     TR_REQUIRE(done);
-    if (!tr_errand_has_ended(&copy->errand)) {
+    if (!tr_io_request_has_ended(&copy->errand)) {
         *done = false;
         return TAILRACE_OK;
     }
-    TR_TRY(tr_errand_wait(&copy->errand));
+    TR_TRY(tr_io_request_wait(&copy->errand));
     return tailrace_event_query(copy->finished, done);
 }
 
 tailrace_status tailrace_copy_wait(tailrace_copy *copy)
 {
     TR_REQUIRE(copy);
-    TR_TRY(tr_errand_wait(&copy->errand));
+    TR_TRY(tr_io_request_wait(&copy->errand));
     return tailrace_event_wait(copy->finished);
 }
 
@@ -149,8 +138,8 @@ tailrace_status tailrace_copy_precede(tailrace_copy *copy, void *stream)
     tr_scope scope;
     void *handle;
     TR_TRY(tr_stream_enter(stream, &scope, &handle));
-    TR_TRY(tr_leave(&scope, refuse_capture(&scope, handle)));
-    TR_TRY(tr_errand_wait(&copy->errand));
+    TR_TRY(tr_leave(&scope, tr_refuse_capture(&scope, handle, "a background job")));
+    TR_TRY(tr_io_request_wait(&copy->errand));
     tailrace_stream *later;
     TR_TRY(tailrace_stream_wrap(stream, &later));
     tailrace_status status = tailrace_stream_wait_event(later, copy->finished);

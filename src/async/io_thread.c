@@ -5,8 +5,8 @@
 #include "base/thread.h"
 
 typedef struct courier {
-    tr_errand *head; /* running, or next to run; NULL while the courier is free */
-    tr_errand *tail;
+    tr_io_request *head; /* running, or next to run; NULL while the courier is free */
+    tr_io_request *tail;
     const void *key;
     pthread_cond_t wake;
 } courier;
@@ -14,12 +14,12 @@ typedef struct courier {
 /* One lock guards the couriers, and their errands' results. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t errand_ended = PTHREAD_COND_INITIALIZER;
-static courier couriers[TR_MAX_COURIERS];
+static courier couriers[TR_MAX_IO_THREADS];
 static size_t started;
 
 static void end_head(courier *self, tailrace_status status)
 {
-    tr_errand *errand = self->head;
+    tr_io_request *errand = self->head;
     self->head = errand->next;
     errand->status = status;
     if (status != TAILRACE_OK)
@@ -27,7 +27,7 @@ static void end_head(courier *self, tailrace_status status)
     errand->pending = false;
 }
 
-static tailrace_status run_in_context(const tr_errand *errand)
+static tailrace_status run_in_context(const tr_io_request *errand)
 {
     tr_scope scope;
     TR_TRY(tr_enter_context(&errand->context, &scope));
@@ -41,7 +41,7 @@ static void *serve(void *argument)
     for (;;) {
         while (!self->head)
             pthread_cond_wait(&self->wake, &lock);
-        const tr_errand *errand = self->head;
+        const tr_io_request *errand = self->head;
         pthread_mutex_unlock(&lock);
         tailrace_status status = run_in_context(errand);
         pthread_mutex_lock(&lock);
@@ -98,11 +98,11 @@ static tailrace_status find_courier(const void *key, courier **found)
     }
     if (*found)
         return TAILRACE_OK;
-    if (started == TR_MAX_COURIERS)
+    if (started == TR_MAX_IO_THREADS)
         return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY,
                        "pageable copies are under way for %d streams and directions, which is the "
                        "limit",
-                       TR_MAX_COURIERS);
+                       TR_MAX_IO_THREADS);
 
     *found = &couriers[started];
     pthread_cond_init(&(*found)->wake, NULL);
@@ -112,7 +112,7 @@ static tailrace_status find_courier(const void *key, courier **found)
     return TAILRACE_OK;
 }
 
-tailrace_status tr_errand_send(tr_errand *errand, const void *key)
+tailrace_status tr_io_request_send(tr_io_request *errand, const void *key)
 {
     lock_couriers();
     courier *chosen;
@@ -129,7 +129,7 @@ tailrace_status tr_errand_send(tr_errand *errand, const void *key)
     return status;
 }
 
-bool tr_errand_has_ended(const tr_errand *errand)
+bool tr_io_request_has_ended(const tr_io_request *errand)
 {
     lock_couriers();
     bool ended = !errand->pending;
@@ -137,7 +137,7 @@ bool tr_errand_has_ended(const tr_errand *errand)
     return ended;
 }
 
-tailrace_status tr_errand_wait(const tr_errand *errand)
+tailrace_status tr_io_request_wait(const tr_io_request *errand)
 {
     lock_couriers();
     while (errand->pending)

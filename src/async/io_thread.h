@@ -10,29 +10,29 @@
 #include "backend/backend.h"
 #include "base/error.h"
 
-#define TR_MAX_COURIERS 256
+#define TR_MAX_IO_THREADS 256
 
 /* How long an errand polls for the event that it follows. */
-#define TR_ERRAND_POLL_NS 1000000
+#define TR_IO_POLL_NS 1000000
 
 /* Must stay in place until it has ended. One that is all zero counts as having ended well. */
-typedef struct tr_errand {
+typedef struct tr_io_request {
     tailrace_status (*run)(void *argument);
     void *argument;
     tr_context context; /* current while it runs */
 
-    struct tr_errand *next; /* from here on, the courier's */
+    struct tr_io_request *next; /* from here on, the courier's */
     bool pending;
     tailrace_status status;
     tr_error_text message;
-} tr_errand;
+} tr_io_request;
 
 /* `key` is any address of the sender's own. */
-tailrace_status tr_errand_send(tr_errand *errand, const void *key);
+tailrace_status tr_io_request_send(tr_io_request *errand, const void *key);
 
-bool tr_errand_has_ended(const tr_errand *errand);
+bool tr_io_request_has_ended(const tr_io_request *errand);
 
 /* Gives the errand's status, and its message. */
-tailrace_status tr_errand_wait(const tr_errand *errand);
+tailrace_status tr_io_request_wait(const tr_io_request *errand);
 
 #endif

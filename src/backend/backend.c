@@ -149,3 +149,13 @@ tailrace_status tr_scope_require(const tr_scope *scope, const tr_context *contex
                        object, context->device, scope->device);
     return TAILRACE_OK;
 }
+
+tailrace_status tr_refuse_capture(const tr_scope *scope, void *stream, const char *what)
+{
+    bool capturing;
+    TR_TRY(scope->backend->stream_is_capturing(stream, &capturing));
+    if (capturing)
+        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,
+                       "the stream is being captured into a graph, which cannot hold %s", what);
+    return TAILRACE_OK;
+}

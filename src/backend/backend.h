@@ -171,6 +171,11 @@ tailrace_status tr_context_check(const tr_context *context);
 tailrace_status tr_scope_require(const tr_scope *scope, const tr_context *context,
                                  const char *object);
 
+/* Fails with TAILRACE_ERROR_UNSUPPORTED if the stream is being captured into a graph. Waiting for
+ * such a stream, or tying it to work outside the graph, would ruin the capture. `what` names the
+ * work for the message, such as "a pipeline". */
+tailrace_status tr_refuse_capture(const tr_scope *scope, void *stream, const char *what);
+
 static inline const tailrace_device_info *tr_scope_device(const tr_scope *scope)
 {
     return &scope->backend->devices[scope->device];

@@ -56,7 +56,7 @@ static inline bool tr_extent_is_flat(tailrace_extent extent)
 }
 
 /* From the first byte to the last, of an extent that is not empty. */
-static inline size_t tr_view_span(tr_view view, tailrace_extent extent)
+static inline size_t tr_view_reach(tr_view view, tailrace_extent extent)
 {
     return (extent.planes - 1) * view.plane_pitch + (extent.rows - 1) * view.pitch + extent.width;
 }

@@ -25,7 +25,7 @@ typedef struct worker {
 
 /* The masks have a bit for each desk or worker. */
 typedef struct team {
-    tr_desk desks[DESKS];
+    tr_team_slot desks[DESKS];
     worker workers[MAX_WORKERS];
     alignas(TR_CACHE_LINE) _Atomic uint64_t open_desks;
     alignas(TR_CACHE_LINE) _Atomic uint64_t sleeping;
@@ -75,7 +75,7 @@ static void wake_some(team *all)
     }
 }
 
-static bool run_one_task(tr_desk *desk)
+static bool run_one_task(tr_team_slot *desk)
 {
     size_t ticket = atomic_load(&desk->next);
     do {
@@ -84,15 +84,15 @@ static bool run_one_task(tr_desk *desk)
     } while (!atomic_compare_exchange_weak(&desk->next, &ticket, ticket + 1));
 
     /* The owner waits for every claimed task, so the job lasts until `done` is set. */
-    tr_job *job = desk->job;
+    tr_task_list *job = desk->job;
     size_t index = ticket - job->first_ticket;
     job->task(job->context, index);
-    atomic_store_explicit(&job->done[index % TR_JOB_WINDOW], true, memory_order_release);
+    atomic_store_explicit(&job->done[index % TR_TASKS_AHEAD], true, memory_order_release);
     return true;
 }
 
 /* Only for a job that is alone: between the jobs of two nodes, a worker would do nothing else. */
-static void move_near(worker *self, const tr_desk *desk)
+static void move_near(worker *self, const tr_team_slot *desk)
 {
     int node = atomic_load_explicit(&desk->node, memory_order_relaxed);
     if (node == self->node)
@@ -179,7 +179,7 @@ static void start_workers(team *all, size_t wanted)
     atomic_store(&all->starting, false);
 }
 
-static tr_desk *take_desk(team *all)
+static tr_team_slot *take_desk(team *all)
 {
     for (uint64_t open = atomic_load(&all->open_desks); ~open;) {
         size_t index = lowest(~open);
@@ -189,21 +189,21 @@ static tr_desk *take_desk(team *all)
     return NULL;
 }
 
-static bool is_shared(const tr_job *job)
+static bool is_shared(const tr_task_list *job)
 {
     return job->desk != &job->private_desk;
 }
 
-void tr_job_open(tr_job *job, tr_task *task, void *context, size_t threads, int node)
+void tr_tasks_open(tr_task_list *job, tr_task *task, void *context, size_t threads, int node)
 {
-    *job = (tr_job){.desk = &job->private_desk, .task = task, .context = context};
+    *job = (tr_task_list){.desk = &job->private_desk, .task = task, .context = context};
 
     size_t helpers = tr_clamp(threads, 1, tr_host_get()->threads) - 1;
     if (helpers > 0) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         pthread_once(&once, watch_for_fork);
         team *all = the_team();
-        tr_desk *desk = take_desk(all);
+        tr_team_slot *desk = take_desk(all);
         if (desk) {
             job->desk = desk;
             atomic_store(&desk->helpers, helpers);
@@ -216,7 +216,7 @@ void tr_job_open(tr_job *job, tr_task *task, void *context, size_t threads, int 
     job->desk->job = job;
 }
 
-void tr_job_set_threads(tr_job *job, size_t threads)
+void tr_tasks_set_threads(tr_task_list *job, size_t threads)
 {
     if (threads == job->threads || !is_shared(job))
         return;
@@ -225,9 +225,9 @@ void tr_job_set_threads(tr_job *job, size_t threads)
     wake_some(the_team());
 }
 
-void tr_job_release(tr_job *job, size_t count)
+void tr_tasks_release(tr_task_list *job, size_t count)
 {
-    count = tr_min(count, job->finished + TR_JOB_WINDOW);
+    count = tr_min(count, job->finished + TR_TASKS_AHEAD);
     if (count <= job->released)
         return;
     job->released = count;
@@ -236,26 +236,26 @@ void tr_job_release(tr_job *job, size_t count)
         wake_some(the_team());
 }
 
-bool tr_job_help(tr_job *job)
+bool tr_tasks_help(tr_task_list *job)
 {
     return run_one_task(job->desk);
 }
 
-size_t tr_job_finished(tr_job *job)
+size_t tr_tasks_finished(tr_task_list *job)
 {
     for (;; job->finished++) {
-        atomic_bool *done = &job->done[job->finished % TR_JOB_WINDOW];
+        atomic_bool *done = &job->done[job->finished % TR_TASKS_AHEAD];
         if (!atomic_load_explicit(done, memory_order_acquire))
             return job->finished;
         atomic_store_explicit(done, false, memory_order_relaxed);
     }
 }
 
-void tr_job_close(tr_job *job)
+void tr_tasks_close(tr_task_list *job)
 {
     size_t end = job->first_ticket + job->released;
     size_t claimed = atomic_exchange(&job->desk->next, end) - job->first_ticket;
-    for (unsigned turns = 0; tr_job_finished(job) < claimed;)
+    for (unsigned turns = 0; tr_tasks_finished(job) < claimed;)
         tr_spin(&turns);
 
     if (is_shared(job)) {
@@ -266,14 +266,14 @@ void tr_job_close(tr_job *job)
 
 void tr_team_run(tr_task *task, void *context, size_t count, size_t threads)
 {
-    tr_job job;
-    tr_job_open(&job, task, context, tr_min(threads, count), TR_NUMA_UNKNOWN);
-    for (unsigned turns = 0; tr_job_finished(&job) < count;) {
-        tr_job_release(&job, count);
-        if (tr_job_help(&job))
+    tr_task_list job;
+    tr_tasks_open(&job, task, context, tr_min(threads, count), TR_NUMA_UNKNOWN);
+    for (unsigned turns = 0; tr_tasks_finished(&job) < count;) {
+        tr_tasks_release(&job, count);
+        if (tr_tasks_help(&job))
             turns = 0;
         else
             tr_spin(&turns);
     }
-    tr_job_close(&job);
+    tr_tasks_close(&job);
 }

@@ -1,4 +1,4 @@
-/* The ranges of a batch that would be staged become one cargo for each direction. The others are
+/* The ranges of a batch that would be staged become one transfer for each direction. The others are
  * ordinary copies. */
 #include <stdlib.h>
 
@@ -35,9 +35,9 @@ typedef struct batch {
     sorted_range *sorted;
     size_t count;
 
-    bool upload; /* from here on, of the cargo under way */
-    tr_manifest on_host;
-    tr_manifest on_device;
+    bool upload; /* from here on, of the transfer under way */
+    tr_segment_list on_host;
+    tr_segment_list on_device;
 } batch;
 
 static tailrace_status sort_range(const batch *b, tailrace_copy_range range, sorted_range *sorted)
@@ -90,16 +90,16 @@ static tailrace_status copy_one_by_one(batch *b, way wanted)
     return TAILRACE_OK;
 }
 
-static tailrace_status move_on_cpu(const void *contents, tr_stretch stretch,
+static tailrace_status move_on_cpu(const void *contents, tr_section section,
                                    const tr_copy_loop *loop)
 {
     const batch *b = contents;
-    tr_parcel part;
-    char *packed;
-    for (tr_parcel_walk walk = tr_manifest_walk(&b->on_host, stretch);
-         tr_parcel_next(&walk, &part, &packed);) {
-        char *user = tr_parcel_address(part);
-        tr_copy_loop_run(loop, b->upload ? packed : user, 0, b->upload ? user : packed, 0,
+    tr_segment part;
+    char *staged;
+    for (tr_segment_walk walk = tr_segments_walk(&b->on_host, section);
+         tr_segment_next(&walk, &part, &staged);) {
+        char *user = tr_segment_address(part);
+        tr_copy_loop_run(loop, b->upload ? staged : user, 0, b->upload ? user : staged, 0,
                          part.bytes, 1);
     }
     tr_copy_loop_fence();
@@ -107,10 +107,10 @@ static tailrace_status move_on_cpu(const void *contents, tr_stretch stretch,
 }
 
 static tailrace_status move_on_link(const void *contents, const tr_backend *backend,
-                                    tr_stretch stretch)
+                                    tr_section section)
 {
     const batch *b = contents;
-    return tr_manifest_enqueue(&b->on_device, backend, stretch, b->upload, b->stream);
+    return tr_segments_enqueue(&b->on_device, backend, section, b->upload, b->stream);
 }
 
 static size_t list_ranges(batch *b, way wanted)
@@ -126,8 +126,8 @@ static size_t list_ranges(batch *b, way wanted)
         const tailrace_copy_range range = b->ranges[i];
         const uintptr_t host = (uintptr_t)(b->upload ? range.src : range.dst);
         const uintptr_t device = (uintptr_t)(b->upload ? range.dst : range.src);
-        tr_manifest_add(&b->on_host, (tr_parcel){at, range.bytes, NULL, host}, 0);
-        tr_manifest_add_device(&b->on_device, (tr_parcel){at, range.bytes, NULL, device},
+        tr_segments_add(&b->on_host, (tr_segment){at, range.bytes, NULL, host}, 0);
+        tr_segments_add_device(&b->on_device, (tr_segment){at, range.bytes, NULL, device},
                                b->sorted[i].device_extent, &room);
         at += range.bytes;
     }
@@ -146,20 +146,20 @@ static tailrace_status copy_together(batch *b, way wanted)
 
     tr_lease lease;
     TR_TRY(b->scope->backend->stream_await_turn(b->stream));
-    if (tr_ring_lease(b->scope, bytes, plan.window_bytes, &lease) != TAILRACE_ROUTE_STAGED)
+    if (tr_ring_lease(b->scope, bytes, plan.staging_bytes, &lease) != TAILRACE_ROUTE_STAGED)
         return copy_one_by_one(b, wanted);
     for (size_t i = 0; !b->upload && i < b->on_host.count; i++)
-        tr_pages_prepare(tr_parcel_address(b->on_host.parcels[i]), b->on_host.parcels[i].bytes);
+        tr_pages_prepare(tr_segment_address(b->on_host.segments[i]), b->on_host.segments[i].bytes);
 
-    const tr_cargo cargo = {.bytes = bytes,
-                            .payload = bytes,
-                            .upload = b->upload,
-                            .stream = b->stream,
-                            .meter = &b->meter,
-                            .on_cpu = move_on_cpu,
-                            .on_link = move_on_link,
-                            .contents = b};
-    TR_TRY(tr_stage(b->scope, &cargo, &plan, &lease));
+    const tr_transfer transfer = {.bytes = bytes,
+                                  .payload = bytes,
+                                  .upload = b->upload,
+                                  .stream = b->stream,
+                                  .meter = &b->meter,
+                                  .on_cpu = move_on_cpu,
+                                  .on_link = move_on_link,
+                                  .contents = b};
+    TR_TRY(tr_stage(b->scope, &transfer, &plan, &lease));
     tr_route_add(TAILRACE_ROUTE_STAGED, bytes);
     return TAILRACE_OK;
 }
@@ -169,8 +169,8 @@ static tailrace_status run_batch(batch *b)
     b->sorted = calloc(b->count, sizeof *b->sorted);
     if (!b->sorted)
         return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a batch of %zu", b->count);
-    TR_TRY(tr_manifest_create(b->count, &b->on_host));
-    TR_TRY(tr_manifest_create(b->count, &b->on_device));
+    TR_TRY(tr_segments_create(b->count, &b->on_host));
+    TR_TRY(tr_segments_create(b->count, &b->on_device));
     bool capturing;
     TR_TRY(b->scope->backend->stream_is_capturing(b->stream, &capturing));
     TR_TRY(sort_ranges(b));
@@ -195,8 +195,8 @@ tailrace_status tailrace_memcpy_batch(const tailrace_copy_range *ranges, size_t 
                .count = count};
     TR_TRY(tr_stream_enter(wanted.stream, &scope, &b.stream));
     tailrace_status status = run_batch(&b);
-    tr_manifest_destroy(&b.on_device);
-    tr_manifest_destroy(&b.on_host);
+    tr_segments_destroy(&b.on_device);
+    tr_segments_destroy(&b.on_host);
     free(b.sorted);
     return tr_leave(&scope, status);
 }

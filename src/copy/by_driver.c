@@ -31,13 +31,13 @@ bool tr_driver_keeps_our_promise(const tr_copy_call *call)
 }
 
 static tailrace_status run_leg(const tr_backend *backend, const tr_copy *leg, tr_space space,
-                               tr_stretch stretch)
+                               tr_section section)
 {
     if (tr_space_is_host(space)) {
-        tr_leg_run_on_cpu(leg, stretch, &tr_copy_loop_plain);
+        tr_leg_run_on_cpu(leg, section, &tr_copy_loop_plain);
         return TAILRACE_OK;
     }
-    tailrace_status status = tr_leg_enqueue(backend, leg, stretch);
+    tailrace_status status = tr_leg_enqueue(backend, leg, section);
     tailrace_status waited = backend->stream_wait(leg->stream); /* a part may be in flight */
     return waited == TAILRACE_OK ? status : waited;
 }
@@ -56,10 +56,10 @@ static tailrace_status copy_by_bounce(const tr_copy_call *call)
 
     tailrace_status status = TAILRACE_OK;
     for (size_t at = 0; at < bytes && status == TAILRACE_OK; at += BOUNCE_BYTES) {
-        tr_stretch stretch = {at, tr_min(bytes - at, BOUNCE_BYTES), bounce};
-        status = run_leg(backend, &inward, call->src.space, stretch);
+        tr_section section = {at, tr_min(bytes - at, BOUNCE_BYTES), bounce};
+        status = run_leg(backend, &inward, call->src.space, section);
         if (status == TAILRACE_OK)
-            status = run_leg(backend, &outward, call->dst.space, stretch);
+            status = run_leg(backend, &outward, call->dst.space, section);
     }
     free(bounce);
     return status;

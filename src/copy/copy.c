@@ -49,7 +49,7 @@ tailrace_status tr_view_locate(const tr_scope *scope, tr_view view, tailrace_ext
                                const char *side, tr_place *place)
 {
     TR_TRY(scope->backend->locate(view.start, place));
-    size_t span = tr_view_span(view, extent);
+    size_t span = tr_view_reach(view, extent);
     if (tr_space_is_host(place->space))
         return TAILRACE_OK;
     if (span > place->extent)
@@ -77,7 +77,7 @@ static tailrace_status locate_both(tr_copy_call *call)
 
 static bool leaves_allocation(const tr_copy_call *call, tr_view view, tr_place place)
 {
-    return tr_view_span(view, call->copy.extent) > place.extent;
+    return tr_view_reach(view, call->copy.extent) > place.extent;
 }
 
 static bool is_partly_pinned(const tr_copy_call *call)
@@ -100,7 +100,7 @@ static tailrace_status make_plan(const tr_copy_call *call, tr_copy_plan *plan)
         bool reachable;
         TR_TRY(
             call->scope->backend->peer_reachable(call->dst.device, call->src.device, &reachable));
-        request.between_strangers = !reachable;
+        request.without_peer_access = !reachable;
     }
     *plan = tr_plan_tuned(call->scope, request);
     return TAILRACE_OK;
@@ -126,36 +126,36 @@ static tailrace_status await_turn(const tr_copy_call *call, tr_copy_plan *plan, 
                                   call->dst.space == TR_SPACE_DEVICE ? call->dst : call->src,
                                   call->copy.stream));
     }
-    if (plan->window_bytes > 0) {
+    if (plan->staging_bytes > 0) {
         tailrace_route route = tr_ring_lease(call->scope, tr_extent_bytes(call->copy.extent),
-                                             plan->window_bytes, lease);
+                                             plan->staging_bytes, lease);
         if (route != TAILRACE_ROUTE_STAGED)
             *plan = (tr_copy_plan){.route = route};
     }
     return TAILRACE_OK;
 }
 
-/* A copy as cargo. */
+/* A copy as transfer. */
 typedef struct legs {
     tr_copy on_cpu;
     tr_copy on_link;
     bool cold_source;
 } legs;
 
-static tailrace_status move_on_cpu(const void *contents, tr_stretch stretch,
+static tailrace_status move_on_cpu(const void *contents, tr_section section,
                                    const tr_copy_loop *loop)
 {
     const legs *both = contents;
     if (both->cold_source)
-        tr_pages_read_ahead(both->on_cpu.src.start + stretch.offset, stretch.bytes);
-    tr_leg_run_on_cpu(&both->on_cpu, stretch, loop);
+        tr_pages_read_ahead(both->on_cpu.src.start + section.offset, section.bytes);
+    tr_leg_run_on_cpu(&both->on_cpu, section, loop);
     return TAILRACE_OK;
 }
 
 static tailrace_status move_on_link(const void *contents, const tr_backend *backend,
-                                    tr_stretch stretch)
+                                    tr_section section)
 {
-    return tr_leg_enqueue(backend, &((const legs *)contents)->on_link, stretch);
+    return tr_leg_enqueue(backend, &((const legs *)contents)->on_link, section);
 }
 
 static tailrace_status move_by_team(const tr_copy_call *call, const tr_copy_plan *plan,
@@ -163,23 +163,23 @@ static tailrace_status move_by_team(const tr_copy_call *call, const tr_copy_plan
 {
     const tr_copy *copy = &call->copy;
     legs both = {.on_cpu = *copy, .cold_source = plan->read_ahead};
-    const tr_cargo cargo = {.bytes = tr_extent_bytes(copy->extent),
-                            .upload = tr_space_is_host(call->src.space),
-                            .stream = copy->stream,
-                            .on_cpu = move_on_cpu,
-                            .on_link = move_on_link,
-                            .contents = &both};
+    const tr_transfer transfer = {.bytes = tr_extent_bytes(copy->extent),
+                                  .upload = tr_space_is_host(call->src.space),
+                                  .stream = copy->stream,
+                                  .on_cpu = move_on_cpu,
+                                  .on_link = move_on_link,
+                                  .contents = &both};
     if (plan->route == TAILRACE_ROUTE_HOST)
-        return tr_move_on_host(&cargo, plan);
-    both.on_cpu = cargo.upload ? tr_leg_inward(copy) : tr_leg_outward(copy);
-    both.on_link = cargo.upload ? tr_leg_outward(copy) : tr_leg_inward(copy);
+        return tr_move_on_host(&transfer, plan);
+    both.on_cpu = transfer.upload ? tr_leg_inward(copy) : tr_leg_outward(copy);
+    both.on_link = transfer.upload ? tr_leg_outward(copy) : tr_leg_inward(copy);
     const uint64_t start = tr_now_ns();
-    TR_TRY(tr_stage(call->scope, &cargo, plan, lease));
+    TR_TRY(tr_stage(call->scope, &transfer, plan, lease));
 
     /* Short rows or a cold source would be timed, and not the variant. */
     if (plan->variants > 1 && tr_extent_is_flat(copy->extent) && !plan->read_ahead)
-        tr_tuner_learn(tr_tuner_find(call->scope->device, cargo.upload, cargo.bytes), plan->variant,
-                       plan->variants, cargo.bytes, tr_seconds_since(start));
+        tr_tuner_learn(tr_tuner_find(call->scope->device, transfer.upload, transfer.bytes),
+                       plan->variant, plan->variants, transfer.bytes, tr_seconds_since(start));
     return TAILRACE_OK;
 }
 

@@ -23,7 +23,7 @@ static void fill_part(void *context, size_t task)
     size_t end = tr_min((task + 1) * TASK_BYTES, fill->bytes);
     for (size_t at = task * TASK_BYTES; at < end; at += PATTERN_BYTES)
         tr_leg_run_on_cpu(&fill->leg,
-                          (tr_stretch){at, tr_min(end - at, PATTERN_BYTES), fill->pattern},
+                          (tr_section){at, tr_min(end - at, PATTERN_BYTES), fill->pattern},
                           &tr_copy_loop_plain);
 }
 
@@ -47,10 +47,7 @@ static tailrace_status fill_in_scope(const tr_scope *scope, const tr_fill *fill)
     if (!tr_space_is_host(place.space))
         return scope->backend->fill(fill);
 
-    bool capturing;
-    TR_TRY(scope->backend->stream_is_capturing(fill->stream, &capturing));
-    if (capturing)
-        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "a fill of host memory cannot be captured");
+    TR_TRY(tr_refuse_capture(scope, fill->stream, "a fill of host memory"));
     TR_TRY(scope->backend->stream_await_turn(fill->stream));
     fill_on_host(fill);
     return TAILRACE_OK;

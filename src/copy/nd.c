@@ -56,8 +56,8 @@ static tailrace_status copy_through_temporary(const job *j, const tr_nd *nd, boo
     TR_TRY(tailrace_buffer_create_async(&options, j->stream, &buffer));
     char *memory =
         on_device ? tailrace_buffer_device_address(buffer) : tailrace_buffer_host_address(buffer);
-    const tr_nd inward = tr_nd_packed_at(nd, TR_DST, memory);
-    const tr_nd outward = tr_nd_packed_at(nd, TR_SRC, memory);
+    const tr_nd inward = tr_nd_dense_at(nd, TR_DST, memory);
+    const tr_nd outward = tr_nd_dense_at(nd, TR_SRC, memory);
     tailrace_status status = copy_apart(&(job){j->scope, j->stream, NULL}, &inward);
     if (status == TAILRACE_OK)
         status = copy_apart(j, &outward);
@@ -77,7 +77,7 @@ static tailrace_status cross_to_other_gpu(const job *j, const tr_nd *nd, tr_end 
 static tailrace_status move_on_host(const job *j, const tr_nd *nd)
 {
     TR_TRY(j->scope->backend->stream_await_turn(j->stream));
-    if (tr_nd_is_packed(nd, TR_DST))
+    if (tr_nd_is_dense(nd, TR_DST))
         tr_pages_prepare(nd->start[TR_DST], tr_nd_bytes(nd));
     tr_nd_move_by_team(nd);
     tr_route_add(TAILRACE_ROUTE_HOST, tr_nd_bytes(nd));
@@ -160,11 +160,7 @@ static tailrace_status check_range(const job *j, const tailrace_nd_range *range,
         *flat = (tailrace_copy_range){nd.start[TR_DST], nd.start[TR_SRC], nd.width};
         return TAILRACE_OK;
     }
-    bool capturing;
-    TR_TRY(j->scope->backend->stream_is_capturing(j->stream, &capturing));
-    if (capturing)
-        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,
-                       "only a flat copy can go on a stream that is being captured");
+    TR_TRY(tr_refuse_capture(j->scope, j->stream, "a copy that is not flat"));
     tr_place places[2];
     return locate_ends(j, &nd, places);
 }

@@ -21,42 +21,42 @@ typedef struct link_leg {
     void *stream;
 } link_leg;
 
-static void move_stretch(const link_leg *leg, tr_stretch stretch)
+static void move_section(const link_leg *leg, tr_section section)
 {
-    for (size_t done = 0; done < stretch.bytes;) {
-        const tr_nd box = tr_nd_box(&leg->nd, stretch.offset + done, stretch.bytes - done);
-        const tr_nd on_host = tr_nd_packed_at(&box, tr_other_end(leg->host), stretch.packed + done);
+    for (size_t done = 0; done < section.bytes;) {
+        const tr_nd box = tr_nd_box(&leg->nd, section.offset + done, section.bytes - done);
+        const tr_nd on_host = tr_nd_dense_at(&box, tr_other_end(leg->host), section.staged + done);
         tr_nd_move(&on_host);
         done += tr_nd_bytes(&box);
     }
 }
 
-static tailrace_status move_on_cpu(const void *contents, tr_stretch stretch,
+static tailrace_status move_on_cpu(const void *contents, tr_section section,
                                    const tr_copy_loop *loop)
 {
     const link_leg *leg = contents;
     if (leg->host == TR_DST) {
-        move_stretch(leg, stretch);
+        move_section(leg, section);
         return TAILRACE_OK;
     }
     alignas(TR_CACHE_LINE) char gathered[GATHER_BYTES];
-    for (size_t done = 0; done < stretch.bytes; done += GATHER_BYTES) {
-        const size_t bytes = tr_min(stretch.bytes - done, GATHER_BYTES);
-        move_stretch(leg, (tr_stretch){stretch.offset + done, bytes, gathered});
-        tr_copy_loop_run(loop, stretch.packed + done, 0, gathered, 0, bytes, 1);
+    for (size_t done = 0; done < section.bytes; done += GATHER_BYTES) {
+        const size_t bytes = tr_min(section.bytes - done, GATHER_BYTES);
+        move_section(leg, (tr_section){section.offset + done, bytes, gathered});
+        tr_copy_loop_run(loop, section.staged + done, 0, gathered, 0, bytes, 1);
     }
     tr_copy_loop_fence();
     return TAILRACE_OK;
 }
 
 static tailrace_status move_on_link(const void *contents, const tr_backend *backend,
-                                    tr_stretch stretch)
+                                    tr_section section)
 {
     const link_leg *leg = contents;
     char *ends[2];
-    ends[leg->host] = stretch.packed;
-    ends[tr_other_end(leg->host)] = leg->nd.start[tr_other_end(leg->host)] + stretch.offset;
-    return backend->copy_async(ends[TR_DST], ends[TR_SRC], stretch.bytes, leg->stream);
+    ends[leg->host] = section.staged;
+    ends[tr_other_end(leg->host)] = leg->nd.start[tr_other_end(leg->host)] + section.offset;
+    return backend->copy_async(ends[TR_DST], ends[TR_SRC], section.bytes, leg->stream);
 }
 
 static tailrace_status run_link_leg(const tr_scope *scope, const link_leg *leg)
@@ -66,23 +66,23 @@ static tailrace_status run_link_leg(const tr_scope *scope, const link_leg *leg)
         return tailrace_memcpy_async(nd->start[TR_DST], nd->start[TR_SRC], nd->width, leg->stream);
 
     const size_t bytes = tr_nd_bytes(nd);
-    const tr_cargo cargo = {.bytes = bytes,
-                            .payload = bytes,
-                            .upload = leg->host == TR_SRC,
-                            .stream = leg->stream,
-                            .on_cpu = move_on_cpu,
-                            .on_link = move_on_link,
-                            .contents = leg};
+    const tr_transfer transfer = {.bytes = bytes,
+                                  .payload = bytes,
+                                  .upload = leg->host == TR_SRC,
+                                  .stream = leg->stream,
+                                  .on_cpu = move_on_cpu,
+                                  .on_link = move_on_link,
+                                  .contents = leg};
     const tr_copy_plan plan = tr_plan_gather(tr_scope_device(scope), tr_host_get()->threads, bytes);
     TR_TRY(scope->backend->stream_await_turn(leg->stream));
-    return tr_stage_anyhow(scope, &cargo, plan);
+    return tr_stage_or_bounce(scope, &transfer, plan);
 }
 
 static tailrace_status cross_slab(const tr_scope *scope, const tr_nd *slab, tr_end host,
                                   char *scratch, void *stream)
 {
-    const link_leg leg = {tr_nd_packed_at(slab, tr_other_end(host), scratch), host, stream};
-    const tr_nd on_device = tr_nd_packed_at(slab, host, scratch);
+    const link_leg leg = {tr_nd_dense_at(slab, tr_other_end(host), scratch), host, stream};
+    const tr_nd on_device = tr_nd_dense_at(slab, host, scratch);
     if (host == TR_DST)
         TR_TRY(tr_nd_move_on_device(&on_device, stream));
     TR_TRY(run_link_leg(scope, &leg));
@@ -104,7 +104,7 @@ tailrace_status tr_nd_cross(const tr_scope *scope, const tr_nd *nd, tr_end host,
 {
     link_leg whole = {*nd, host, stream};
     tr_nd_sort(&whole.nd, host);
-    if (tr_nd_is_packed(&whole.nd, tr_other_end(host)))
+    if (tr_nd_is_dense(&whole.nd, tr_other_end(host)))
         return run_link_leg(scope, &whole);
 
     const size_t bytes = tr_nd_bytes(nd);

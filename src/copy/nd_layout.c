@@ -127,7 +127,7 @@ void tr_nd_sort(tr_nd *nd, tr_end end)
     merge_axes(nd);
 }
 
-tr_nd tr_nd_packed_at(const tr_nd *nd, tr_end end, char *memory)
+tr_nd tr_nd_dense_at(const tr_nd *nd, tr_end end, char *memory)
 {
     tr_nd packed = *nd;
     packed.start[end] = memory;
@@ -138,7 +138,7 @@ tr_nd tr_nd_packed_at(const tr_nd *nd, tr_end end, char *memory)
     return packed;
 }
 
-bool tr_nd_is_packed(const tr_nd *nd, tr_end end)
+bool tr_nd_is_dense(const tr_nd *nd, tr_end end)
 {
     size_t bytes = nd->width;
     for (size_t i = 0; i < nd->rank; bytes *= nd->axes[i++].count) {

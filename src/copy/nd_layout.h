@@ -44,8 +44,8 @@ tailrace_status tr_nd_from_range(const tailrace_nd_range *range, tr_nd *nd);
 void tr_nd_sort(tr_nd *nd, tr_end end);
 
 /* The copy with `end` replaced by memory that holds the runs in their order, with no gaps. */
-tr_nd tr_nd_packed_at(const tr_nd *nd, tr_end end, char *memory);
-bool tr_nd_is_packed(const tr_nd *nd, tr_end end);
+tr_nd tr_nd_dense_at(const tr_nd *nd, tr_end end, char *memory);
+bool tr_nd_is_dense(const tr_nd *nd, tr_end end);
 
 size_t tr_nd_bytes(const tr_nd *nd);
 

@@ -13,7 +13,7 @@ typedef struct relay {
     void *gone[PIECES]; /* for each part of the window: its last piece has gone up */
 } relay;
 
-static tailrace_status pass_piece(const relay *r, tr_stretch piece, void *gone)
+static tailrace_status pass_piece(const relay *r, tr_section piece, void *gone)
 {
     const tr_backend *backend = r->backend;
     TR_TRY(backend->stream_wait_event(r->down.stream, gone));
@@ -33,7 +33,7 @@ static tailrace_status pass_all(relay *r, size_t bytes, const tr_lease *lease)
     size_t step = lease->bytes / PIECES;
     for (size_t offset = 0; offset < bytes; offset += step) {
         size_t part = offset / step % PIECES;
-        tr_stretch piece = {offset, tr_min(step, bytes - offset), lease->start + part * step};
+        tr_section piece = {offset, tr_min(step, bytes - offset), lease->start + part * step};
         TR_TRY(pass_piece(r, piece, r->gone[part]));
     }
     return r->backend->stream_wait(r->up.stream);

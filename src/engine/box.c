@@ -43,38 +43,38 @@ tr_copy tr_leg_outward(const tr_copy *copy)
         (tr_copy){copy->dst, packed_view(copy->extent), copy->extent, copy->stream});
 }
 
-/* Takes the largest box off the front of the stretch: part of a row, whole rows of one plane, or
- * whole planes. A stretch so has at most five. */
-static tr_copy take_box(const tr_copy *leg, tr_stretch *stretch)
+/* Takes the largest box off the front of the section: part of a row, whole rows of one plane, or
+ * whole planes. A section so has at most five. */
+static tr_copy take_box(const tr_copy *leg, tr_section *section)
 {
     const tailrace_extent whole = leg->extent;
-    size_t x = stretch->offset % whole.width;
-    size_t y = stretch->offset / whole.width % whole.rows;
-    size_t z = stretch->offset / whole.width / whole.rows;
-    size_t rows_left = stretch->bytes / whole.width;
+    size_t x = section->offset % whole.width;
+    size_t y = section->offset / whole.width % whole.rows;
+    size_t z = section->offset / whole.width / whole.rows;
+    size_t rows_left = section->bytes / whole.width;
 
     tr_copy box = *leg;
     if (x > 0 || rows_left == 0)
-        box.extent = (tailrace_extent){tr_min(stretch->bytes, whole.width - x), 1, 1};
+        box.extent = (tailrace_extent){tr_min(section->bytes, whole.width - x), 1, 1};
     else if (y > 0 || rows_left < whole.rows)
         box.extent = (tailrace_extent){whole.width, tr_min(rows_left, whole.rows - y), 1};
     else
         box.extent.planes = rows_left / whole.rows;
-    box.dst.start = leg->dst.start ? tr_view_at(leg->dst, x, y, z) : stretch->packed;
-    box.src.start = leg->src.start ? tr_view_at(leg->src, x, y, z) : stretch->packed;
+    box.dst.start = leg->dst.start ? tr_view_at(leg->dst, x, y, z) : section->staged;
+    box.src.start = leg->src.start ? tr_view_at(leg->src, x, y, z) : section->staged;
 
     size_t taken = tr_extent_bytes(box.extent);
-    stretch->offset += taken;
-    stretch->bytes -= taken;
-    if (stretch->packed)
-        stretch->packed += taken;
+    section->offset += taken;
+    section->bytes -= taken;
+    if (section->staged)
+        section->staged += taken;
     return box;
 }
 
-void tr_leg_run_on_cpu(const tr_copy *leg, tr_stretch stretch, const tr_copy_loop *loop)
+void tr_leg_run_on_cpu(const tr_copy *leg, tr_section section, const tr_copy_loop *loop)
 {
-    while (stretch.bytes > 0) {
-        tr_copy box = take_box(leg, &stretch);
+    while (section.bytes > 0) {
+        tr_copy box = take_box(leg, &section);
         for (size_t z = 0; z < box.extent.planes; z++)
             tr_copy_loop_run(loop, tr_view_at(box.dst, 0, 0, z), box.dst.pitch,
                              tr_view_at(box.src, 0, 0, z), box.src.pitch, box.extent.width,
@@ -83,10 +83,10 @@ void tr_leg_run_on_cpu(const tr_copy *leg, tr_stretch stretch, const tr_copy_loo
     tr_copy_loop_fence();
 }
 
-tailrace_status tr_leg_enqueue(const tr_backend *backend, const tr_copy *leg, tr_stretch stretch)
+tailrace_status tr_leg_enqueue(const tr_backend *backend, const tr_copy *leg, tr_section section)
 {
-    while (stretch.bytes > 0) {
-        tr_copy box = take_box(leg, &stretch);
+    while (section.bytes > 0) {
+        tr_copy box = take_box(leg, &section);
         TR_TRY(backend->copy_strided(&box));
     }
     return TAILRACE_OK;

@@ -1,7 +1,7 @@
 /* Cutting a copy up. Its bytes are numbered as if packed: row after row, with no gaps.
  *
  * A copy that passes through other memory has two legs: from its source into packed memory, and
- * from there to its destination. A leg's packed side has no start; each stretch is given one. */
+ * from there to its destination. A leg's packed side has no start; each section is given one. */
 #ifndef TR_ENGINE_BOX_H
 #define TR_ENGINE_BOX_H
 
@@ -14,15 +14,15 @@ tr_copy tr_copy_simplify(tr_copy copy);
 tr_copy tr_leg_inward(const tr_copy *copy);
 tr_copy tr_leg_outward(const tr_copy *copy);
 
-typedef struct tr_stretch {
+typedef struct tr_section {
     size_t offset;
     size_t bytes;
-    char *packed; /* where the byte at `offset` is; NULL for a whole copy, which has no such side */
-} tr_stretch;
+    char *staged; /* where the byte at `offset` is; NULL for a whole copy, which has no such side */
+} tr_section;
 
-void tr_leg_run_on_cpu(const tr_copy *leg, tr_stretch stretch, const tr_copy_loop *loop);
+void tr_leg_run_on_cpu(const tr_copy *leg, tr_section section, const tr_copy_loop *loop);
 
-/* Enqueues the stretch on the leg's stream. */
-tailrace_status tr_leg_enqueue(const tr_backend *backend, const tr_copy *leg, tr_stretch stretch);
+/* Enqueues the section on the leg's stream. */
+tailrace_status tr_leg_enqueue(const tr_backend *backend, const tr_copy *leg, tr_section section);
 
 #endif

@@ -17,10 +17,10 @@
 
 /* The device writes slowly to lines that a core still caches, so a window must be well above the
  * threads' own caches. Beyond that, a smaller one has a better chance of the shared cache. */
-#define WINDOW_PER_THREAD (4 * TR_MIB)
-#define NARROW_WINDOW (16 * TR_MIB)
-#define USUAL_WINDOW (32 * TR_MIB)
-#define WIDE_WINDOW (64 * TR_MIB)
+#define STAGING_PER_THREAD (4 * TR_MIB)
+#define NARROW_STAGING (16 * TR_MIB)
+#define USUAL_STAGING (32 * TR_MIB)
+#define WIDE_STAGING (64 * TR_MIB)
 
 /* Each piece costs the link a few microseconds; the team cannot reuse one until it has landed. */
 #define MIN_PIECE (512 * TR_KIB)
@@ -55,7 +55,7 @@
 #define WRITING_THREADS 2
 #define WRITE_BLOCK (2 * TR_MIB)
 
-#define PIPE_WINDOW (4 * TR_MIB)
+#define PIPE_STAGING (4 * TR_MIB)
 
 #define GATHER_BLOCK (256 * TR_KIB)
 
@@ -64,7 +64,7 @@ static tailrace_route choose_route(const tailrace_device_info *device, size_t th
 {
     if (device->backend == TAILRACE_BACKEND_HOST)
         return TAILRACE_ROUTE_HOST;
-    if (request->between_strangers && request->bytes >= MIN_RELAYED && device->registers_memory)
+    if (request->without_peer_access && request->bytes >= MIN_RELAYED && device->registers_memory)
         return TAILRACE_ROUTE_RELAYED;
     if (request->dst != TR_SPACE_PAGEABLE && request->src != TR_SPACE_PAGEABLE)
         return TAILRACE_ROUTE_NOT_PAGEABLE;
@@ -91,7 +91,7 @@ static size_t choose_block(size_t bytes, size_t threads)
 
 typedef struct variant {
     size_t min_bytes;
-    size_t window_bytes; /* at most */
+    size_t staging_bytes; /* at most */
     bool streaming;
     bool caches_when_ahead;
     bool demotes;
@@ -99,15 +99,15 @@ typedef struct variant {
 
 /* In the order in which they are tried. Each has been the fastest on some host. */
 static const variant upload_variants[TR_PLAN_MAX_VARIANTS] = {
-    {MIN_CACHING_UPLOAD, USUAL_WINDOW, .streaming = true, .caches_when_ahead = true},
-    {0, USUAL_WINDOW, .streaming = true},
-    {TR_PLAN_MIN_VARIED, USUAL_WINDOW, .demotes = true},
+    {MIN_CACHING_UPLOAD, USUAL_STAGING, .streaming = true, .caches_when_ahead = true},
+    {0, USUAL_STAGING, .streaming = true},
+    {TR_PLAN_MIN_VARIED, USUAL_STAGING, .demotes = true},
 };
 
 static const variant download_variants[TR_PLAN_MAX_VARIANTS] = {
-    {0, WIDE_WINDOW, .streaming = true},
-    {2 * USUAL_WINDOW, USUAL_WINDOW, .streaming = true},
-    {2 * NARROW_WINDOW, NARROW_WINDOW, .streaming = true, .demotes = true},
+    {0, WIDE_STAGING, .streaming = true},
+    {2 * USUAL_STAGING, USUAL_STAGING, .streaming = true},
+    {2 * NARROW_STAGING, NARROW_STAGING, .streaming = true, .demotes = true},
 };
 
 static void choose_variant(const tr_copy_request *request, tr_copy_plan *plan)
@@ -122,8 +122,8 @@ static void choose_variant(const tr_copy_request *request, tr_copy_plan *plan)
     plan->variant = request->variant < plan->variants ? request->variant : 0;
 
     const variant *chosen = open[plan->variant];
-    plan->window_bytes =
-        tr_min(request->bytes, tr_min(plan->threads * WINDOW_PER_THREAD, chosen->window_bytes));
+    plan->staging_bytes =
+        tr_min(request->bytes, tr_min(plan->threads * STAGING_PER_THREAD, chosen->staging_bytes));
     plan->streaming = chosen->streaming;
     plan->demotes = chosen->demotes;
     if (chosen->caches_when_ahead)
@@ -135,7 +135,7 @@ tr_copy_plan tr_plan_copy(const tailrace_device_info *device, size_t threads,
 {
     tr_copy_plan plan = {.route = choose_route(device, threads, request)};
     if (plan.route == TAILRACE_ROUTE_RELAYED)
-        plan.window_bytes = tr_min(request->bytes, USUAL_WINDOW);
+        plan.staging_bytes = tr_min(request->bytes, USUAL_STAGING);
     if (plan.route != TAILRACE_ROUTE_STAGED && plan.route != TAILRACE_ROUTE_HOST)
         return plan;
 
@@ -169,7 +169,7 @@ static size_t choose_file_block(size_t threads, const tr_file_request *request)
     if (!request->reading)
         return WRITE_BLOCK;
     size_t block = MIN_FILE_BLOCK;
-    const bool is_long = request->on_device && !request->pipe && request->bytes >= NARROW_WINDOW;
+    const bool is_long = request->on_device && !request->pipe && request->bytes >= NARROW_STAGING;
     while (is_long && block < MAX_FILE_BLOCK && 2 * block * threads <= WARM_BYTES_IN_FLIGHT)
         block *= 2;
     while (request->cold && block * threads < COLD_BYTES_IN_FLIGHT)
@@ -183,9 +183,9 @@ tr_copy_plan tr_plan_file(const tailrace_device_info *device, size_t threads,
     tr_copy_plan plan = {
         .route = choose_file_route(device, request),
         .threads = tr_min(threads, request->reading ? MAX_THREADS : WRITING_THREADS),
-        .window_bytes = tr_min(request->bytes, request->pipe      ? PIPE_WINDOW
-                                               : request->reading ? WIDE_WINDOW
-                                                                  : USUAL_WINDOW),
+        .staging_bytes = tr_min(request->bytes, request->pipe      ? PIPE_STAGING
+                                                : request->reading ? WIDE_STAGING
+                                                                   : USUAL_STAGING),
         .min_piece_bytes = MIN_PIECE,
         .max_piece_bytes = MAX_PIECE,
     };
@@ -201,7 +201,7 @@ tr_copy_plan tr_plan_gather(const tailrace_device_info *device, size_t threads, 
         .route = device->registers_memory ? TAILRACE_ROUTE_STAGED : TAILRACE_ROUTE_PLATFORM,
         .threads = tr_min(threads, MAX_THREADS),
         .block_bytes = GATHER_BLOCK,
-        .window_bytes = tr_min(bytes, WIDE_WINDOW),
+        .staging_bytes = tr_min(bytes, WIDE_STAGING),
         .min_piece_bytes = MIN_PIECE,
         .max_piece_bytes = MAX_PIECE,
         .streaming = true,

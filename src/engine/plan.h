@@ -23,8 +23,8 @@ typedef struct tr_copy_request {
     tr_space src;
     size_t bytes;
 
-    bool between_strangers; /* two GPUs that cannot reach each other */
-    bool cold_source;       /* its pages are not in memory: a mapped file, as a rule */
+    bool without_peer_access; /* two GPUs that cannot reach each other */
+    bool cold_source;         /* its pages are not in memory: a mapped file, as a rule */
 
     size_t variant;  /* 0 is the best guess, and stands in for any that the copy lacks */
     bool can_demote; /* the host can */
@@ -35,7 +35,7 @@ typedef struct tr_copy_plan {
     tailrace_route route; /* the rest is 0 where the route has no use for it */
     size_t threads;       /* at most: a staged copy uses fewer while the link is the limit */
     size_t block_bytes;   /* a power of two */
-    size_t window_bytes;  /* of the ring, to ask for */
+    size_t staging_bytes; /* of the ring, to ask for */
     size_t min_piece_bytes;
     size_t max_piece_bytes;
     /* An upload this far ahead of the link goes over to ordinary stores; 0 for never. */

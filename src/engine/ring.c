@@ -152,7 +152,7 @@ static bool take_slots(tr_ring *ring, size_t wanted, tr_lease *lease)
     return true;
 }
 
-tailrace_route tr_ring_lease(const tr_scope *scope, size_t copy_bytes, size_t window_bytes,
+tailrace_route tr_ring_lease(const tr_scope *scope, size_t copy_bytes, size_t staging_bytes,
                              tr_lease *lease)
 {
     device_rings *device = rings_of(scope->device);
@@ -162,7 +162,7 @@ tailrace_route tr_ring_lease(const tr_scope *scope, size_t copy_bytes, size_t wi
     if (!ring)
         return atomic_load(&device->refusals) ? TAILRACE_ROUTE_PIN_REFUSED
                                               : TAILRACE_ROUTE_WARMING_UP;
-    if (!take_slots(ring, tr_divide_up(window_bytes, TR_RING_SLOT_BYTES), lease))
+    if (!take_slots(ring, tr_divide_up(staging_bytes, TR_RING_SLOT_BYTES), lease))
         return TAILRACE_ROUTE_RING_BUSY;
     return TAILRACE_ROUTE_STAGED;
 }

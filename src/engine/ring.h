@@ -27,9 +27,9 @@ typedef struct tr_lease {
     size_t bytes;
 } tr_lease;
 
-/* Leases up to `window_bytes`, rounded up to slots, for a copy of `copy_bytes`. Returns the staged
+/* Leases up to `staging_bytes`, rounded up to slots, for a copy of `copy_bytes`. Returns the staged
  * route, or the reason to go to the driver. Call only once the copy's stream has reached it. */
-tailrace_route tr_ring_lease(const tr_scope *scope, size_t copy_bytes, size_t window_bytes,
+tailrace_route tr_ring_lease(const tr_scope *scope, size_t copy_bytes, size_t staging_bytes,
                              tr_lease *lease);
 
 /* Nothing may be reading or writing the slots. */

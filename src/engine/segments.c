@@ -4,94 +4,93 @@
 
 #include "base/error.h"
 
-tailrace_status tr_manifest_create(size_t capacity, tr_manifest *manifest)
+tailrace_status tr_segments_create(size_t capacity, tr_segment_list *list)
 {
-    manifest->count = 0;
-    manifest->parcels =
-        capacity > 1 ? reallocarray(NULL, capacity, sizeof(tr_parcel)) : &manifest->only;
-    if (!manifest->parcels)
+    list->count = 0;
+    list->segments = capacity > 1 ? reallocarray(NULL, capacity, sizeof(tr_segment)) : &list->only;
+    if (!list->segments)
         return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a batch of %zu", capacity);
     return TAILRACE_OK;
 }
 
-void tr_manifest_destroy(tr_manifest *manifest)
+void tr_segments_destroy(tr_segment_list *list)
 {
-    if (manifest->parcels != &manifest->only)
-        free(manifest->parcels);
+    if (list->segments != &list->only)
+        free(list->segments);
 }
 
-static bool join(tr_manifest *manifest, tr_parcel parcel, size_t max_gap)
+static bool join(tr_segment_list *list, tr_segment segment, size_t max_gap)
 {
-    if (manifest->count == 0)
+    if (list->count == 0)
         return false;
-    tr_parcel *last = &manifest->parcels[manifest->count - 1];
-    size_t distance = parcel.at - last->at;
-    if (parcel.file != last->file || parcel.position - last->position != distance ||
+    tr_segment *last = &list->segments[list->count - 1];
+    size_t distance = segment.at - last->at;
+    if (segment.file != last->file || segment.position - last->position != distance ||
         distance - last->bytes > max_gap)
         return false;
-    last->bytes = distance + parcel.bytes;
+    last->bytes = distance + segment.bytes;
     return true;
 }
 
-void tr_manifest_add(tr_manifest *manifest, tr_parcel parcel, size_t max_gap)
+void tr_segments_add(tr_segment_list *list, tr_segment segment, size_t max_gap)
 {
-    if (!join(manifest, parcel, max_gap))
-        manifest->parcels[manifest->count++] = parcel;
+    if (!join(list, segment, max_gap))
+        list->segments[list->count++] = segment;
 }
 
-void tr_manifest_add_device(tr_manifest *manifest, tr_parcel parcel, size_t extent, size_t *room)
+void tr_segments_add_device(tr_segment_list *list, tr_segment segment, size_t extent, size_t *room)
 {
-    if (parcel.bytes > *room || !join(manifest, parcel, 0)) {
-        manifest->parcels[manifest->count++] = parcel;
+    if (segment.bytes > *room || !join(list, segment, 0)) {
+        list->segments[list->count++] = segment;
         *room = extent;
     }
-    *room -= parcel.bytes;
+    *room -= segment.bytes;
 }
 
-tr_parcel_walk tr_manifest_walk(const tr_manifest *manifest, tr_stretch stretch)
+tr_segment_walk tr_segments_walk(const tr_segment_list *list, tr_section section)
 {
     size_t low = 0;
-    for (size_t high = manifest->count; low < high;) {
+    for (size_t high = list->count; low < high;) {
         const size_t middle = low + (high - low) / 2;
-        const tr_parcel *parcel = &manifest->parcels[middle];
-        if (parcel->at + parcel->bytes <= stretch.offset)
+        const tr_segment *segment = &list->segments[middle];
+        if (segment->at + segment->bytes <= section.offset)
             low = middle + 1;
         else
             high = middle;
     }
-    return (tr_parcel_walk){manifest->parcels + low, manifest->parcels + manifest->count, stretch};
+    return (tr_segment_walk){list->segments + low, list->segments + list->count, section};
 }
 
-bool tr_parcel_next(tr_parcel_walk *walk, tr_parcel *part, char **packed)
+bool tr_segment_next(tr_segment_walk *walk, tr_segment *part, char **staged)
 {
-    const tr_stretch stretch = walk->stretch;
-    const size_t end = stretch.offset + stretch.bytes;
+    const tr_section section = walk->section;
+    const size_t end = section.offset + section.bytes;
     if (walk->next == walk->end || walk->next->at >= end)
         return false;
-    const tr_parcel whole = *walk->next++;
-    const size_t at = tr_max(whole.at, stretch.offset);
-    *part = (tr_parcel){at, tr_min(whole.at + whole.bytes, end) - at, whole.file,
-                        whole.position + (at - whole.at)};
-    *packed = stretch.packed ? stretch.packed + (at - stretch.offset) : NULL;
+    const tr_segment whole = *walk->next++;
+    const size_t at = tr_max(whole.at, section.offset);
+    *part = (tr_segment){at, tr_min(whole.at + whole.bytes, end) - at, whole.file,
+                         whole.position + (at - whole.at)};
+    *staged = section.staged ? section.staged + (at - section.offset) : NULL;
     return true;
 }
 
-tailrace_status tr_manifest_enqueue(const tr_manifest *manifest, const tr_backend *backend,
-                                    tr_stretch stretch, bool upload, void *stream)
+tailrace_status tr_segments_enqueue(const tr_segment_list *list, const tr_backend *backend,
+                                    tr_section section, bool upload, void *stream)
 {
-    tr_copy_list list;
-    list.count = 0;
-    tr_parcel part;
-    char *packed;
-    for (tr_parcel_walk walk = tr_manifest_walk(manifest, stretch);
-         tr_parcel_next(&walk, &part, &packed);) {
-        if (list.count == TR_COPY_LIST_MAX) {
-            TR_TRY(backend->copy_list(&list, stream));
-            list.count = 0;
+    tr_copy_list copies;
+    copies.count = 0;
+    tr_segment part;
+    char *staged;
+    for (tr_segment_walk walk = tr_segments_walk(list, section);
+         tr_segment_next(&walk, &part, &staged);) {
+        if (copies.count == TR_COPY_LIST_MAX) {
+            TR_TRY(backend->copy_list(&copies, stream));
+            copies.count = 0;
         }
-        list.dst[list.count] = upload ? tr_parcel_address(part) : packed;
-        list.src[list.count] = upload ? packed : tr_parcel_address(part);
-        list.bytes[list.count++] = part.bytes;
+        copies.dst[copies.count] = upload ? tr_segment_address(part) : staged;
+        copies.src[copies.count] = upload ? staged : tr_segment_address(part);
+        copies.bytes[copies.count++] = part.bytes;
     }
-    return backend->copy_list(&list, stream);
+    return backend->copy_list(&copies, stream);
 }

@@ -6,49 +6,49 @@
 
 #include "engine/box.h"
 
-typedef struct tr_parcel {
+typedef struct tr_segment {
     size_t at; /* the number of its first byte */
     size_t bytes;
     tailrace_file *file; /* NULL for memory */
     uint64_t position;   /* an offset in the file, or an address */
-} tr_parcel;
+} tr_segment;
 
-/* Parcels are in the order of `at`, and may have gaps between them. */
-typedef struct tr_manifest {
-    tr_parcel *parcels;
+/* Segments are in the order of `at`, and may have gaps between them. */
+typedef struct tr_segment_list {
+    tr_segment *segments;
     size_t count;
-    tr_parcel only; /* a batch of one allocates nothing */
-} tr_manifest;
+    tr_segment only; /* a batch of one allocates nothing */
+} tr_segment_list;
 
-/* The manifest must stay in place. */
-tailrace_status tr_manifest_create(size_t capacity, tr_manifest *manifest);
-void tr_manifest_destroy(tr_manifest *manifest);
+/* The list must stay in place. */
+tailrace_status tr_segments_create(size_t capacity, tr_segment_list *list);
+void tr_segments_destroy(tr_segment_list *list);
 
-/* Lengthens the last parcel if this one continues it, after a gap of up to `max_gap` bytes. */
-void tr_manifest_add(tr_manifest *manifest, tr_parcel parcel, size_t max_gap);
+/* Lengthens the last segment if this one continues it, after a gap of up to `max_gap` bytes. */
+void tr_segments_add(tr_segment_list *list, tr_segment segment, size_t max_gap);
 
 /* The driver takes no copy that spans two allocations, so neighbours are joined only while they
- * are in the one where the last parcel starts, of which `*room` bytes are left. */
-void tr_manifest_add_device(tr_manifest *manifest, tr_parcel parcel, size_t extent, size_t *room);
+ * are in the one where the last segment starts, of which `*room` bytes are left. */
+void tr_segments_add_device(tr_segment_list *list, tr_segment segment, size_t extent, size_t *room);
 
-static inline char *tr_parcel_address(tr_parcel parcel)
+static inline char *tr_segment_address(tr_segment segment)
 {
-    return (char *)(uintptr_t)parcel.position;
+    return (char *)(uintptr_t)segment.position;
 }
 
-/* Goes through the parts of the parcels that lie in a stretch. */
-typedef struct tr_parcel_walk {
-    const tr_parcel *next, *end;
-    tr_stretch stretch;
-} tr_parcel_walk;
+/* Goes through the parts of the segments that lie in a section. */
+typedef struct tr_segment_walk {
+    const tr_segment *next, *end;
+    tr_section section;
+} tr_segment_walk;
 
-tr_parcel_walk tr_manifest_walk(const tr_manifest *manifest, tr_stretch stretch);
+tr_segment_walk tr_segments_walk(const tr_segment_list *list, tr_section section);
 
-/* `packed` is the part's place in the stretch. */
-bool tr_parcel_next(tr_parcel_walk *walk, tr_parcel *part, char **packed);
+/* `packed` is the part's place in the section. */
+bool tr_segment_next(tr_segment_walk *walk, tr_segment *part, char **staged);
 
-/* Enqueues the copies between a stretch and the device memory that the manifest lists. */
-tailrace_status tr_manifest_enqueue(const tr_manifest *manifest, const tr_backend *backend,
-                                    tr_stretch stretch, bool upload, void *stream);
+/* Enqueues the copies between a section and the device memory that the list lists. */
+tailrace_status tr_segments_enqueue(const tr_segment_list *list, const tr_backend *backend,
+                                    tr_section section, bool upload, void *stream);
 
 #endif

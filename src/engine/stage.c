@@ -11,7 +11,7 @@
 #define MAX_PIECES 3
 
 /* A window of fewer blocks could not keep the team and the link busy together. */
-#define MIN_WINDOW_BLOCKS 4
+#define MIN_STAGING_BLOCKS 4
 
 /* An upload's piece grows with its distance from the nearer end, up to a few of the least. */
 #define DISTANCE_PER_PIECE 32
@@ -27,13 +27,13 @@ typedef struct piece {
 
 /* Positions count blocks: landed <= sent <= blocks.count. */
 typedef struct staging {
-    tr_job job;
+    tr_task_list tasks;
     tr_blocks blocks;
     const tr_copy_loop *loop;
     bool upload;
     bool demotes;
-    char *window;
-    size_t window_blocks;
+    char *area;
+    size_t staging_blocks;
     atomic_bool caching; /* blocks are filled with ordinary stores for now */
 
     alignas(TR_CACHE_LINE) const tr_backend *backend; /* from here on, the caller's alone */
@@ -53,19 +53,19 @@ static const tr_copy_loop *loop_for(const tr_copy_plan *plan)
     return plan->streaming ? tr_copy_loop_best() : &tr_copy_loop_plain;
 }
 
-static char *window_address(const staging *s, size_t block)
+static char *staging_address(const staging *s, size_t block)
 {
-    return s->window + block % s->window_blocks * s->blocks.bytes_each;
+    return s->area + block % s->staging_blocks * s->blocks.bytes_each;
 }
 
 static void move_block(void *context, size_t block)
 {
     staging *s = context;
     bool caching = atomic_load_explicit(&s->caching, memory_order_relaxed);
-    tr_blocks_move(&s->blocks, block, window_address(s, block),
+    tr_blocks_move(&s->blocks, block, staging_address(s, block),
                    caching ? &tr_copy_loop_plain : s->loop);
     if (s->demotes)
-        tr_cache_demote(window_address(s, block), s->blocks.bytes_each);
+        tr_cache_demote(staging_address(s, block), s->blocks.bytes_each);
 }
 
 static size_t pieces_in_flight(const staging *s)
@@ -76,7 +76,7 @@ static size_t pieces_in_flight(const staging *s)
 /* The most blocks that the next piece can have: it cannot wrap round the window. */
 static size_t longest_piece(const staging *s)
 {
-    size_t to_wrap = s->window_blocks - s->sent % s->window_blocks;
+    size_t to_wrap = s->staging_blocks - s->sent % s->staging_blocks;
     return tr_min(tr_min(s->max_piece, to_wrap), s->blocks.count - s->sent);
 }
 
@@ -97,7 +97,7 @@ static size_t next_upload_piece(const staging *s, size_t filled)
  * the team is idle until the first has landed, and the link while the team drains the last. */
 static size_t next_download_piece(const staging *s, size_t drained)
 {
-    size_t room = drained + s->window_blocks - s->sent;
+    size_t room = drained + s->staging_blocks - s->sent;
     size_t wanted = tr_min(2 * (s->sent + s->min_piece), (s->blocks.count - s->sent) / 2);
     wanted = tr_min(tr_max(wanted, s->min_piece), longest_piece(s));
     return room >= wanted ? wanted : 0;
@@ -108,14 +108,14 @@ static size_t next_download_piece(const staging *s, size_t drained)
  * that a download must take back. So the team is sized by how it stands against the link. */
 static size_t threads_needed(const staging *s, size_t copied)
 {
-    size_t quarter = s->window_blocks / MIN_WINDOW_BLOCKS;
+    size_t quarter = s->staging_blocks / MIN_STAGING_BLOCKS;
     size_t fewest = tr_min(s->threads, s->upload ? MIN_UPLOAD_THREADS : MIN_DOWNLOAD_THREADS);
     size_t spare = s->threads - fewest;
     if (s->upload) {
         size_t lead = tr_clamp(copied - s->landed, quarter, 4 * quarter) - quarter;
         return s->threads - spare * lead / (3 * quarter);
     }
-    if (s->blocks.count <= s->window_blocks) /* no line is used twice */
+    if (s->blocks.count <= s->staging_blocks) /* no line is used twice */
         return s->threads;
     size_t backlog = tr_clamp(s->landed - copied, quarter, 2 * quarter) - quarter;
     return fewest + spare * backlog / quarter;
@@ -126,7 +126,7 @@ static size_t threads_needed(const staging *s, size_t copied)
 static void pace_team(staging *s, size_t copied)
 {
     if (s->caching_lead == 0) {
-        tr_job_set_threads(&s->job, threads_needed(s, copied));
+        tr_tasks_set_threads(&s->tasks, threads_needed(s, copied));
         return;
     }
     bool caching = tr_min(copied - s->landed, s->blocks.count - copied) >= s->caching_lead;
@@ -136,15 +136,15 @@ static void pace_team(staging *s, size_t copied)
 
 static tailrace_status send_piece(staging *s, size_t length)
 {
-    const tr_cargo *cargo = s->blocks.cargo;
-    TR_TRY(
-        cargo->on_link(cargo->contents, s->backend,
-                       tr_blocks_stretch(&s->blocks, s->sent, length, window_address(s, s->sent))));
+    const tr_transfer *transfer = s->blocks.transfer;
+    TR_TRY(transfer->on_link(
+        transfer->contents, s->backend,
+        tr_blocks_section(&s->blocks, s->sent, length, staging_address(s, s->sent))));
 
     piece *next = &s->pieces[s->pieces_sent % MAX_PIECES];
     if (!next->event)
         TR_TRY(s->backend->event_create(false, &next->event));
-    TR_TRY(s->backend->event_record(next->event, cargo->stream));
+    TR_TRY(s->backend->event_record(next->event, transfer->stream));
     s->sent += length;
     next->end = s->sent;
     s->pieces_sent++;
@@ -168,13 +168,13 @@ static tailrace_status run(staging *s)
 {
     const size_t count = s->blocks.count;
     for (unsigned turns = 0;;) {
-        size_t copied = tr_job_finished(&s->job);
+        size_t copied = tr_tasks_finished(&s->tasks);
         TR_TRY(tr_blocks_review(&s->blocks, tr_min(copied, s->landed)));
         if (copied == count && s->landed == count)
             return TAILRACE_OK;
         pace_team(s, copied);
-        tr_job_release(&s->job,
-                       s->upload ? tr_min(s->landed + s->window_blocks, count) : s->landed);
+        tr_tasks_release(&s->tasks,
+                         s->upload ? tr_min(s->landed + s->staging_blocks, count) : s->landed);
 
         size_t length = 0;
         if (pieces_in_flight(s) < MAX_PIECES)
@@ -187,7 +187,7 @@ static tailrace_status run(staging *s)
 
         /* Only a wait for the team is worth the core. Given away during a wait for the link, it
          * would stay with a busy program for a whole time slice. */
-        if (progress || tr_job_help(&s->job) || pieces_in_flight(s) > 0)
+        if (progress || tr_tasks_help(&s->tasks) || pieces_in_flight(s) > 0)
             turns = 0;
         else
             tr_spin(&turns);
@@ -195,78 +195,79 @@ static tailrace_status run(staging *s)
 }
 
 /* After a failure, the stream may still be using the window. */
-static tailrace_status pass_through(const tr_scope *scope, const tr_cargo *cargo,
-                                    const tr_copy_plan *plan, char *window, size_t window_bytes)
+static tailrace_status pass_through(const tr_scope *scope, const tr_transfer *transfer,
+                                    const tr_copy_plan *plan, char *area, size_t staging_bytes)
 {
     size_t block_bytes = plan->block_bytes;
-    while (window_bytes / block_bytes < MIN_WINDOW_BLOCKS)
+    while (staging_bytes / block_bytes < MIN_STAGING_BLOCKS)
         block_bytes /= 2;
 
     staging s = {
         .loop = loop_for(plan),
-        .upload = cargo->upload,
+        .upload = transfer->upload,
         .demotes = plan->demotes,
-        .window = window,
-        .window_blocks = window_bytes / block_bytes,
+        .area = area,
+        .staging_blocks = staging_bytes / block_bytes,
         .backend = scope->backend,
     };
-    tr_blocks_init(&s.blocks, cargo, block_bytes);
+    tr_blocks_init(&s.blocks, transfer, block_bytes);
     /* A copy that wraps must leave the team part of the window to work on. */
     size_t share =
-        s.blocks.count > s.window_blocks ? s.window_blocks / MIN_WINDOW_BLOCKS : SIZE_MAX;
+        s.blocks.count > s.staging_blocks ? s.staging_blocks / MIN_STAGING_BLOCKS : SIZE_MAX;
     s.max_piece = tr_clamp(plan->max_piece_bytes / block_bytes, 1, share);
     s.min_piece = tr_clamp(plan->min_piece_bytes / block_bytes, 1, s.max_piece);
 
-    if (2 * plan->caching_lead_bytes <= window_bytes)
+    if (2 * plan->caching_lead_bytes <= staging_bytes)
         s.caching_lead = plan->caching_lead_bytes / block_bytes;
     s.threads = tr_min(plan->threads, s.blocks.count);
-    tr_job_open(&s.job, move_block, &s, s.threads, tr_scope_device(scope)->numa_node);
+    tr_tasks_open(&s.tasks, move_block, &s, s.threads, tr_scope_device(scope)->numa_node);
     tailrace_status status = run(&s);
-    tr_job_close(&s.job);
+    tr_tasks_close(&s.tasks);
     for (size_t i = 0; i < MAX_PIECES && s.pieces[i].event; i++)
         s.backend->event_destroy(s.pieces[i].event);
     return status;
 }
 
-tailrace_status tr_stage(const tr_scope *scope, const tr_cargo *cargo, const tr_copy_plan *plan,
-                         const tr_lease *lease)
+tailrace_status tr_stage(const tr_scope *scope, const tr_transfer *transfer,
+                         const tr_copy_plan *plan, const tr_lease *lease)
 {
-    tailrace_status status = pass_through(scope, cargo, plan, lease->start, lease->bytes);
+    tailrace_status status = pass_through(scope, transfer, plan, lease->start, lease->bytes);
     if (status == TAILRACE_OK)
         tr_ring_release(lease);
     else
-        tr_ring_release_after(scope, lease, &cargo->stream, 1);
+        tr_ring_release_after(scope, lease, &transfer->stream, 1);
     return status;
 }
 
-static tailrace_status stage_without_ring(const tr_scope *scope, const tr_cargo *cargo,
+static tailrace_status stage_without_ring(const tr_scope *scope, const tr_transfer *transfer,
                                           const tr_copy_plan *plan)
 {
-    const size_t bytes = tr_round_up(plan->window_bytes, TR_RING_SLOT_BYTES);
-    void *window;
-    TR_TRY(tr_pages_map(bytes, &window));
-    tailrace_status status = pass_through(scope, cargo, plan, window, bytes);
+    const size_t bytes = tr_round_up(plan->staging_bytes, TR_RING_SLOT_BYTES);
+    void *area;
+    TR_TRY(tr_pages_map(bytes, &area));
+    tailrace_status status = pass_through(scope, transfer, plan, area, bytes);
     if (status != TAILRACE_OK) {
         const tr_error_text cause = tr_error_save();
-        scope->backend->stream_wait(cargo->stream);
+        scope->backend->stream_wait(transfer->stream);
         tr_error_restore(&cause);
     }
-    tr_pages_unmap(window, bytes);
+    tr_pages_unmap(area, bytes);
     return status;
 }
 
-tailrace_status tr_stage_anyhow(const tr_scope *scope, const tr_cargo *cargo, tr_copy_plan plan)
+tailrace_status tr_stage_or_bounce(const tr_scope *scope, const tr_transfer *transfer,
+                                   tr_copy_plan plan)
 {
     tr_lease lease;
     if (plan.route == TAILRACE_ROUTE_STAGED)
-        plan.route = tr_ring_lease(scope, cargo->bytes, plan.window_bytes, &lease);
+        plan.route = tr_ring_lease(scope, transfer->bytes, plan.staging_bytes, &lease);
     if (plan.route == TAILRACE_ROUTE_STAGED) {
-        TR_TRY(tr_stage(scope, cargo, &plan, &lease));
+        TR_TRY(tr_stage(scope, transfer, &plan, &lease));
     } else {
         plan.streaming = false; /* the driver reads ordinary memory with the CPU */
-        TR_TRY(stage_without_ring(scope, cargo, &plan));
+        TR_TRY(stage_without_ring(scope, transfer, &plan));
     }
-    tr_route_add(plan.route, cargo->payload);
+    tr_route_add(plan.route, transfer->payload);
     return TAILRACE_OK;
 }
 
@@ -281,27 +282,27 @@ static void move_block_on_host(void *context, size_t block)
     tr_blocks_move(&move->blocks, block, NULL, move->loop);
 }
 
-tailrace_status tr_move_on_host(const tr_cargo *cargo, const tr_copy_plan *plan)
+tailrace_status tr_move_on_host(const tr_transfer *transfer, const tr_copy_plan *plan)
 {
     host_move move;
     move.loop = loop_for(plan);
-    tr_blocks_init(&move.blocks, cargo, plan->block_bytes);
+    tr_blocks_init(&move.blocks, transfer, plan->block_bytes);
     const size_t count = move.blocks.count;
 
-    tr_job job;
-    tr_job_open(&job, move_block_on_host, &move, tr_min(plan->threads, count), TR_NUMA_UNKNOWN);
+    tr_task_list tasks;
+    tr_tasks_open(&tasks, move_block_on_host, &move, tr_min(plan->threads, count), TR_NUMA_UNKNOWN);
     tailrace_status status;
     for (unsigned turns = 0;;) {
-        const size_t finished = tr_job_finished(&job);
+        const size_t finished = tr_tasks_finished(&tasks);
         status = tr_blocks_review(&move.blocks, finished);
         if (status != TAILRACE_OK || finished == count)
             break;
-        tr_job_release(&job, count);
-        if (tr_job_help(&job))
+        tr_tasks_release(&tasks, count);
+        if (tr_tasks_help(&tasks))
             turns = 0;
         else
             tr_spin(&turns);
     }
-    tr_job_close(&job);
+    tr_tasks_close(&tasks);
     return status;
 }

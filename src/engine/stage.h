@@ -1,4 +1,4 @@
-/* Moving a cargo through a window of memory, which is usually part of the ring.
+/* Moving a transfer through a window of memory, which is usually part of the ring.
  *
  * The team moves blocks between the host's side and the window. The calling thread alone calls the
  * driver: it enqueues runs of blocks on the caller's own stream, so the copy is ordered exactly as
@@ -12,15 +12,17 @@
 #include "engine/transfer.h"
 
 /* Gives the lease up, whatever happens. */
-tailrace_status tr_stage(const tr_scope *scope, const tr_cargo *cargo, const tr_copy_plan *plan,
-                         const tr_lease *lease);
+tailrace_status tr_stage(const tr_scope *scope, const tr_transfer *transfer,
+                         const tr_copy_plan *plan, const tr_lease *lease);
 
-/* For a cargo that cannot go to the driver instead: through the ring if the plan says so and there
- * is room, and otherwise through ordinary memory. Counts the payload under the route that it took.
+/* For a transfer that cannot go to the driver instead: through the ring if the plan says so and
+ * there is room, and otherwise through ordinary memory. Counts the payload under the route that it
+ * took.
  */
-tailrace_status tr_stage_anyhow(const tr_scope *scope, const tr_cargo *cargo, tr_copy_plan plan);
+tailrace_status tr_stage_or_bounce(const tr_scope *scope, const tr_transfer *transfer,
+                                   tr_copy_plan plan);
 
 /* Both sides are the host's, and the stream has reached the copy: the team needs no window. */
-tailrace_status tr_move_on_host(const tr_cargo *cargo, const tr_copy_plan *plan);
+tailrace_status tr_move_on_host(const tr_transfer *transfer, const tr_copy_plan *plan);
 
 #endif

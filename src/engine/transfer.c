@@ -26,29 +26,29 @@ tailrace_status tr_meter_add(tr_meter *meter, size_t bytes)
     return report_if_due(meter, meter->finished);
 }
 
-void tr_blocks_init(tr_blocks *blocks, const tr_cargo *cargo, size_t bytes_each)
+void tr_blocks_init(tr_blocks *blocks, const tr_transfer *transfer, size_t bytes_each)
 {
-    blocks->cargo = cargo;
+    blocks->transfer = transfer;
     blocks->bytes_each = bytes_each;
-    blocks->count = tr_divide_up(cargo->bytes, bytes_each);
+    blocks->count = tr_divide_up(transfer->bytes, bytes_each);
     atomic_init(&blocks->failing, false);
     atomic_init(&blocks->status, TAILRACE_OK);
 }
 
-tr_stretch tr_blocks_stretch(const tr_blocks *blocks, size_t first, size_t count, char *packed)
+tr_section tr_blocks_section(const tr_blocks *blocks, size_t first, size_t count, char *staged)
 {
     size_t offset = first * blocks->bytes_each;
-    return (tr_stretch){offset, tr_min(count * blocks->bytes_each, blocks->cargo->bytes - offset),
-                        packed};
+    return (tr_section){
+        offset, tr_min(count * blocks->bytes_each, blocks->transfer->bytes - offset), staged};
 }
 
-void tr_blocks_move(tr_blocks *blocks, size_t block, char *packed, const tr_copy_loop *loop)
+void tr_blocks_move(tr_blocks *blocks, size_t block, char *staged, const tr_copy_loop *loop)
 {
     if (atomic_load_explicit(&blocks->failing, memory_order_relaxed))
         return;
-    const tr_cargo *cargo = blocks->cargo;
+    const tr_transfer *transfer = blocks->transfer;
     tailrace_status status =
-        cargo->on_cpu(cargo->contents, tr_blocks_stretch(blocks, block, 1, packed), loop);
+        transfer->on_cpu(transfer->contents, tr_blocks_section(blocks, block, 1, staged), loop);
     if (status != TAILRACE_OK && !atomic_exchange(&blocks->failing, true)) {
         blocks->cause = tr_error_save();
         atomic_store(&blocks->status, status);
@@ -62,11 +62,11 @@ tailrace_status tr_blocks_review(tr_blocks *blocks, size_t complete)
             tr_spin(&turns);
         return tr_fail_as(atomic_load(&blocks->status), &blocks->cause);
     }
-    const tr_cargo *cargo = blocks->cargo;
-    if (!cargo->meter)
+    const tr_transfer *transfer = blocks->transfer;
+    if (!transfer->meter)
         return TAILRACE_OK;
     if (complete == blocks->count)
-        return tr_meter_add(cargo->meter, cargo->payload);
-    return report_if_due(cargo->meter,
-                         cargo->meter->finished + cargo->payload / blocks->count * complete);
+        return tr_meter_add(transfer->meter, transfer->payload);
+    return report_if_due(transfer->meter,
+                         transfer->meter->finished + transfer->payload / blocks->count * complete);
 }

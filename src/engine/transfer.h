@@ -1,7 +1,7 @@
 /* What the team and the link move, whatever it is: one copy, a batch, or ranges of files.
  *
- * A cargo's bytes are numbered from 0. It says how to move a stretch of them on the CPU, and how to
- * send one over the link; `stage.h` decides when. */
+ * A transfer's bytes are numbered from 0. It says how to move a section of them on the CPU, and how
+ * to send one over the link; `stage.h` decides when. */
 #ifndef TR_ENGINE_TRANSFER_H
 #define TR_ENGINE_TRANSFER_H
 
@@ -12,12 +12,12 @@
 #include "base/error.h"
 #include "engine/box.h"
 
-/* Tells the program how far a batch has come. A batch may be several cargoes. */
+/* Tells the program how far a batch has come. A batch may be several transfers. */
 typedef struct tr_meter {
     tailrace_progress *progress; /* may be NULL */
     void *user;
     size_t total;
-    size_t finished; /* by earlier cargoes */
+    size_t finished; /* by earlier transfers */
     size_t reported;
 } tr_meter;
 
@@ -27,24 +27,24 @@ tailrace_status tr_meter_report(tr_meter *meter, size_t done);
 /* Counts `bytes` as finished, and reports if it is time. */
 tailrace_status tr_meter_add(tr_meter *meter, size_t bytes);
 
-typedef struct tr_cargo {
+typedef struct tr_transfer {
     size_t bytes;
     size_t payload; /* those of them that are counted; the rest are gaps */
     bool upload;
     void *stream;
     tr_meter *meter; /* may be NULL */
 
-    /* Fills or drains a stretch, on any thread. Where both sides are the host's, the stretch has no
+    /* Fills or drains a section, on any thread. Where both sides are the host's, the section has no
      * packed side, and this moves it all the way. */
-    tailrace_status (*on_cpu)(const void *contents, tr_stretch stretch, const tr_copy_loop *loop);
-    /* Enqueues a stretch, on the owner's thread. */
-    tailrace_status (*on_link)(const void *contents, const tr_backend *backend, tr_stretch stretch);
+    tailrace_status (*on_cpu)(const void *contents, tr_section section, const tr_copy_loop *loop);
+    /* Enqueues a section, on the owner's thread. */
+    tailrace_status (*on_link)(const void *contents, const tr_backend *backend, tr_section section);
     const void *contents;
-} tr_cargo;
+} tr_transfer;
 
-/* A cargo that is cut into blocks for the team. */
+/* A transfer that is cut into blocks for the team. */
 typedef struct tr_blocks {
-    const tr_cargo *cargo;
+    const tr_transfer *transfer;
     size_t bytes_each;
     size_t count;
 
@@ -53,12 +53,12 @@ typedef struct tr_blocks {
     tr_error_text cause;
 } tr_blocks;
 
-void tr_blocks_init(tr_blocks *blocks, const tr_cargo *cargo, size_t bytes_each);
+void tr_blocks_init(tr_blocks *blocks, const tr_transfer *transfer, size_t bytes_each);
 
-tr_stretch tr_blocks_stretch(const tr_blocks *blocks, size_t first, size_t count, char *packed);
+tr_section tr_blocks_section(const tr_blocks *blocks, size_t first, size_t count, char *staged);
 
 /* A task of the team. It does nothing once a block has failed. */
-void tr_blocks_move(tr_blocks *blocks, size_t block, char *packed, const tr_copy_loop *loop);
+void tr_blocks_move(tr_blocks *blocks, size_t block, char *staged, const tr_copy_loop *loop);
 
 /* For the owner, after it has learnt how many blocks are `complete` and before it uses any: gives
  * the first failure, or reports progress. */

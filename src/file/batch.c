@@ -31,10 +31,7 @@ static tailrace_status locate(const tr_file_batch *b, tailrace_file_range range,
 
 static tailrace_status await_turn(const tr_file_batch *b)
 {
-    bool capturing;
-    TR_TRY(b->scope->backend->stream_is_capturing(b->stream, &capturing));
-    if (capturing)
-        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "a graph cannot capture a file's transfer");
+    TR_TRY(tr_refuse_capture(b->scope, b->stream, "a transfer to or from a file"));
     return b->scope->backend->stream_await_turn(b->stream);
 }
 

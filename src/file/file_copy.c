@@ -5,7 +5,8 @@
 
 #define MAX_PIECE_BYTES (32 * TR_MIB)
 
-static tailrace_status pour_through(const tr_pour *pour, void *buffer, size_t room, size_t *poured)
+static tailrace_status pour_through(const tr_file_copy_request *pour, void *buffer, size_t room,
+                                    size_t *poured)
 {
     for (size_t got = room; *poured < pour->bytes && got == room;) {
         TR_TRY(tr_file_read_host(pour->src, pour->src_offset + *poured, buffer,
@@ -18,7 +19,7 @@ static tailrace_status pour_through(const tr_pour *pour, void *buffer, size_t ro
     return TAILRACE_OK;
 }
 
-tailrace_status tr_file_pour(const tr_pour *pour, size_t *poured)
+tailrace_status tr_file_copy(const tr_file_copy_request *pour, size_t *poured)
 {
     const size_t room = tr_clamp(tr_min(pour->bytes, pour->memory_bytes), 1, MAX_PIECE_BYTES);
     void *buffer;

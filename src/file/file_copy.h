@@ -4,7 +4,7 @@
 
 #include <tailrace/file.h>
 
-typedef struct tr_pour {
+typedef struct tr_file_copy_request {
     tailrace_file *dst;
     size_t dst_offset;
     tailrace_file *src;
@@ -13,8 +13,8 @@ typedef struct tr_pour {
     size_t memory_bytes;         /* the most that it may use */
     tailrace_progress *progress; /* cannot end it; may be NULL */
     size_t earlier_bytes;        /* of the same work, which the progress counts as done */
-} tr_pour;
+} tr_file_copy_request;
 
-tailrace_status tr_file_pour(const tr_pour *pour, size_t *poured);
+tailrace_status tr_file_copy(const tr_file_copy_request *pour, size_t *poured);
 
 #endif

@@ -151,7 +151,8 @@ tailrace_status tr_file_write_mapped(tailrace_file_range range, void *stream, tr
     tr_log(TR_LOG_DEBUG, "%zu bytes are written through a mapping", range.bytes);
     tailrace_status status = TAILRACE_OK;
     for (size_t at = 0; at < range.bytes && status == TAILRACE_OK; at = *written) {
-        const size_t bytes = tr_min(range.bytes - at, TR_FILE_MAP_WINDOW - (at ? 0 : map.lead_in));
+        const size_t bytes =
+            tr_min(range.bytes - at, TR_FILE_MAP_RESIDENT_BYTES - (at ? 0 : map.lead_in));
         if (!populate(&map, at, bytes))
             break;
         status = tailrace_memcpy_async(map.address + at, (char *)range.address + at, bytes, stream);

@@ -13,7 +13,7 @@
 #define TR_FILE_MAP_MIN_BYTES (16 * TR_MIB)
 
 /* The most of a file that one write has among the process's pages at a time. */
-#define TR_FILE_MAP_WINDOW (128 * TR_MIB)
+#define TR_FILE_MAP_RESIDENT_BYTES (128 * TR_MIB)
 
 typedef struct tr_file_map {
     char *address; /* of the range; NULL if it is not mapped */

@@ -14,7 +14,7 @@
 
 #define COLD_SAMPLES 4
 
-static tailrace_status access_file(const tr_file_batch *b, tr_parcel part, char *address,
+static tailrace_status access_file(const tr_file_batch *b, tr_segment part, char *address,
                                    bool padded)
 {
     const tr_file_access access = {part.file,  part.position, address,
@@ -22,40 +22,40 @@ static tailrace_status access_file(const tr_file_batch *b, tr_parcel part, char 
     return b->reading ? tr_file_get(access, NULL) : tr_file_put(access);
 }
 
-/* Without a window, the two manifests are one list of ranges, and a parcel's twin is its memory. */
-static tailrace_status move_on_cpu(const void *contents, tr_stretch stretch,
+/* Without a window, the two lists are one list of ranges, and a segment's twin is its memory. */
+static tailrace_status move_on_cpu(const void *contents, tr_section section,
                                    const tr_copy_loop *loop)
 {
     (void)loop;
     const tr_file_batch *b = contents;
-    tr_parcel_walk memory = tr_manifest_walk(&b->in_memory, stretch);
-    tr_parcel part;
-    tr_parcel twin;
+    tr_segment_walk memory = tr_segments_walk(&b->in_memory, section);
+    tr_segment part;
+    tr_segment twin;
     char *address;
-    for (tr_parcel_walk walk = tr_manifest_walk(&b->in_files, stretch);
-         tr_parcel_next(&walk, &part, &address);) {
-        if (!stretch.packed && tr_parcel_next(&memory, &twin, &address))
-            address = tr_parcel_address(twin);
-        TR_TRY(access_file(b, part, address, stretch.packed != NULL));
+    for (tr_segment_walk walk = tr_segments_walk(&b->in_files, section);
+         tr_segment_next(&walk, &part, &address);) {
+        if (!section.staged && tr_segment_next(&memory, &twin, &address))
+            address = tr_segment_address(twin);
+        TR_TRY(access_file(b, part, address, section.staged != NULL));
     }
     return TAILRACE_OK;
 }
 
 static tailrace_status move_on_link(const void *contents, const tr_backend *backend,
-                                    tr_stretch stretch)
+                                    tr_section section)
 {
     const tr_file_batch *b = contents;
-    return tr_manifest_enqueue(&b->in_memory, backend, stretch, b->reading, b->stream);
+    return tr_segments_enqueue(&b->in_memory, backend, section, b->reading, b->stream);
 }
 
 /* A byte that is read has the place in a sector that it has in its file, as direct I/O needs. Two
- * parcels share no sector, unless they are read as one. */
+ * segments share no sector, unless they are read as one. */
 static size_t number_range(const tr_file_batch *b, tailrace_file_range range, size_t end)
 {
     if (!b->reading || !range.file->seekable)
         return end;
     if (b->in_files.count > 0) {
-        const tr_parcel *last = &b->in_files.parcels[b->in_files.count - 1];
+        const tr_segment *last = &b->in_files.segments[b->in_files.count - 1];
         const uint64_t gap = range.offset - (last->position + last->bytes);
         if (last->file == range.file && gap <= MAX_READ_GAP)
             return end + gap;
@@ -64,25 +64,25 @@ static size_t number_range(const tr_file_batch *b, tailrace_file_range range, si
 }
 
 static void list_ranges(tr_file_batch *b, const tr_located_range *ranges, size_t count,
-                        tr_cargo *cargo)
+                        tr_transfer *transfer)
 {
     b->in_files.count = 0;
     b->in_memory.count = 0;
     size_t room = 0;
     for (size_t i = 0; i < count; i++) {
         const tailrace_file_range range = ranges[i].range;
-        const size_t at = number_range(b, range, cargo->bytes);
-        const tr_parcel in_file = {at, range.bytes, range.file, range.offset};
-        const tr_parcel in_memory = {at, range.bytes, NULL, (uintptr_t)range.address};
+        const size_t at = number_range(b, range, transfer->bytes);
+        const tr_segment in_file = {at, range.bytes, range.file, range.offset};
+        const tr_segment in_memory = {at, range.bytes, NULL, (uintptr_t)range.address};
         if (ranges[i].on_device) {
-            tr_manifest_add(&b->in_files, in_file, MAX_READ_GAP);
-            tr_manifest_add_device(&b->in_memory, in_memory, ranges[i].extent, &room);
+            tr_segments_add(&b->in_files, in_file, MAX_READ_GAP);
+            tr_segments_add_device(&b->in_memory, in_memory, ranges[i].extent, &room);
         } else {
-            b->in_files.parcels[b->in_files.count++] = in_file;
-            b->in_memory.parcels[b->in_memory.count++] = in_memory;
+            b->in_files.segments[b->in_files.count++] = in_file;
+            b->in_memory.segments[b->in_memory.count++] = in_memory;
         }
-        cargo->bytes = at + range.bytes;
-        cargo->payload += range.bytes;
+        transfer->bytes = at + range.bytes;
+        transfer->payload += range.bytes;
     }
 }
 
@@ -90,10 +90,10 @@ static bool seems_cold(const tr_file_batch *b, size_t bytes)
 {
     for (size_t i = 0; b->reading && i < COLD_SAMPLES; i++) {
         const size_t at = bytes / COLD_SAMPLES * i + bytes / COLD_SAMPLES / 2;
-        tr_parcel_walk walk = tr_manifest_walk(&b->in_files, (tr_stretch){at, bytes - at, NULL});
-        tr_parcel part;
+        tr_segment_walk walk = tr_segments_walk(&b->in_files, (tr_section){at, bytes - at, NULL});
+        tr_segment part;
         char *unused;
-        if (tr_parcel_next(&walk, &part, &unused) && tr_file_is_cold(part.file, part.position))
+        if (tr_segment_next(&walk, &part, &unused) && tr_file_is_cold(part.file, part.position))
             return true;
     }
     return false;
@@ -101,26 +101,26 @@ static bool seems_cold(const tr_file_batch *b, size_t bytes)
 
 static tailrace_status move_alike(tr_file_batch *b, const tr_located_range *ranges, size_t count)
 {
-    tr_cargo cargo = {.upload = b->reading,
-                      .stream = b->stream,
-                      .meter = &b->meter,
-                      .on_cpu = move_on_cpu,
-                      .on_link = move_on_link,
-                      .contents = b};
-    list_ranges(b, ranges, count, &cargo);
-    const tr_file_request request = {.bytes = cargo.bytes,
+    tr_transfer transfer = {.upload = b->reading,
+                            .stream = b->stream,
+                            .meter = &b->meter,
+                            .on_cpu = move_on_cpu,
+                            .on_link = move_on_link,
+                            .contents = b};
+    list_ranges(b, ranges, count, &transfer);
+    const tr_file_request request = {.bytes = transfer.bytes,
                                      .reading = b->reading,
                                      .on_device = ranges->on_device,
                                      .pipe = !ranges->range.file->seekable,
-                                     .cold = seems_cold(b, cargo.bytes)};
+                                     .cold = seems_cold(b, transfer.bytes)};
     const tr_copy_plan plan =
         tr_plan_file(b->scope ? tr_scope_device(b->scope) : NULL, tr_host_get()->threads, &request);
     if (plan.route == TAILRACE_ROUTE_HOST) {
         for (size_t i = 0; b->reading && !request.pipe && i < count; i++)
             tr_pages_prepare(ranges[i].range.address, ranges[i].range.bytes);
-        return tr_move_on_host(&cargo, &plan);
+        return tr_move_on_host(&transfer, &plan);
     }
-    return tr_stage_anyhow(b->scope, &cargo, plan);
+    return tr_stage_or_bounce(b->scope, &transfer, plan);
 }
 
 /* A pipe's ranges must keep their order, so it has one class whatever their memory. */
@@ -215,8 +215,8 @@ static tailrace_status write_large(tr_file_batch *b, tr_located_range rest)
 
 static tailrace_status move_sorted(tr_file_batch *b, const tr_located_range *ranges, size_t count)
 {
-    TR_TRY(tr_manifest_create(count, &b->in_files));
-    TR_TRY(tr_manifest_create(count, &b->in_memory));
+    TR_TRY(tr_segments_create(count, &b->in_files));
+    TR_TRY(tr_segments_create(count, &b->in_memory));
     for (size_t first = 0, end = 0; first < count; first = end) {
         if (may_map(b, &ranges[first])) {
             TR_TRY(write_large(b, ranges[end++]));
@@ -235,8 +235,8 @@ tailrace_status tr_file_batch_move(tr_file_batch *b, tr_located_range *ranges, s
     qsort(ranges, count, sizeof *ranges, compare_ranges);
     TR_TRY(check_against_files(b, ranges, count));
     const tailrace_status status = move_sorted(b, ranges, count);
-    tr_manifest_destroy(&b->in_memory);
-    tr_manifest_destroy(&b->in_files);
+    tr_segments_destroy(&b->in_memory);
+    tr_segments_destroy(&b->in_files);
     for (size_t i = 0; i < count && !b->reading && status != TAILRACE_OK; i++)
         atomic_store(&ranges[i].range.file->spoilt, true);
     return status;

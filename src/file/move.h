@@ -1,4 +1,4 @@
-/* Ranges of files as cargo: the team reads or writes, and the link sees only the window. */
+/* Ranges of files as transfer: the team reads or writes, and the link sees only the window. */
 #ifndef TR_FILE_MOVE_H
 #define TR_FILE_MOVE_H
 
@@ -19,8 +19,8 @@ typedef struct tr_file_batch {
     bool reading;
     tr_meter meter;
 
-    tr_manifest in_files; /* from here on, of the cargo under way */
-    tr_manifest in_memory;
+    tr_segment_list in_files; /* from here on, of the transfer under way */
+    tr_segment_list in_memory;
 } tr_file_batch;
 
 /* Sorts the ranges, checks them against their files, and moves them. None is empty, and the stream

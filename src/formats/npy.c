@@ -23,9 +23,9 @@ static size_t text_offset(unsigned version)
     return LENGTH_OFFSET + (version == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
 }
 
-static tailrace_status refuse_stranger(const void *file, size_t bytes)
+static tailrace_status refuse_other_format(const void *file, size_t bytes)
 {
-    const char *name = tr_stranger_name(file, bytes);
+    const char *name = tr_other_format_name(file, bytes);
     if (name)
         return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "not a .npy file: it seems to be %s", name);
     return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "not a .npy file");
@@ -47,7 +47,7 @@ tailrace_status tr_npy_measure(const void *file, size_t bytes, size_t *header_by
     if (bytes == 0)
         return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "not a .npy file: it is empty");
     if (!tr_npy_has_magic(file, bytes))
-        return refuse_stranger(file, bytes);
+        return refuse_other_format(file, bytes);
     if (bytes < TR_NPY_PREFIX_BYTES)
         return refuse_cut_off(bytes);
 

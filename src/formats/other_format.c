@@ -25,7 +25,7 @@ static const struct {
     {"\xfe\xff", "text in UTF-16"},
 };
 
-const char *tr_stranger_name(const void *file, size_t bytes)
+const char *tr_other_format_name(const void *file, size_t bytes)
 {
     for (size_t i = 0; i < TR_COUNT_OF(strangers); i++) {
         const size_t length = strlen(strangers[i].start);

@@ -5,6 +5,6 @@
 #include <stddef.h>
 
 /* Words to follow "it seems to be", from a file's first 12 bytes; NULL if they tell nothing. */
-const char *tr_stranger_name(const void *file, size_t bytes);
+const char *tr_other_format_name(const void *file, size_t bytes);
 
 #endif

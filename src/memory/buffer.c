@@ -191,16 +191,6 @@ tailrace_status tailrace_buffer_create(const tailrace_buffer_options *options,
     return tr_leave(&scope, create(&scope, options, NULL, buffer));
 }
 
-static tailrace_status refuse_capture(const tr_scope *scope, void *stream)
-{
-    bool capturing;
-    TR_TRY(scope->backend->stream_is_capturing(stream, &capturing));
-    if (capturing)
-        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,
-                       "a buffer cannot follow a stream that is being captured");
-    return TAILRACE_OK;
-}
-
 tailrace_status tailrace_buffer_create_async(const tailrace_buffer_options *options, void *stream,
                                              tailrace_buffer **buffer)
 {
@@ -209,7 +199,7 @@ tailrace_status tailrace_buffer_create_async(const tailrace_buffer_options *opti
     tr_scope scope;
     void *handle;
     TR_TRY(tr_stream_enter(stream, &scope, &handle));
-    tailrace_status status = refuse_capture(&scope, handle);
+    tailrace_status status = tr_refuse_capture(&scope, handle, "work on a buffer");
     return tr_leave(&scope,
                     status == TAILRACE_OK ? create(&scope, options, &handle, buffer) : status);
 }
@@ -292,7 +282,7 @@ tailrace_status tr_buffer_enter(const tailrace_buffer *buffer, void *stream, tr_
     TR_TRY(tr_stream_enter(stream, scope, handle));
     tailrace_status status = tr_scope_require(scope, context, "buffer");
     if (status == TAILRACE_OK)
-        status = refuse_capture(scope, *handle);
+        status = tr_refuse_capture(scope, *handle, "work on a buffer");
     return status == TAILRACE_OK ? status : tr_leave(scope, status);
 }
 

@@ -104,7 +104,7 @@ void tr_lane_settle(tr_lane *lane)
 {
     for (size_t i = 0; i < ticket_count(lane); i++) {
         for (size_t stage = 0; stage < TR_STAGES; stage++)
-            tr_errand_wait(&lane->tickets[i].steps[stage].errand);
+            tr_io_request_wait(&lane->tickets[i].steps[stage].errand);
     }
     tailrace_stream_wait(lane->upload_stream);
     for (size_t i = 0; i < lane->depth; i++)

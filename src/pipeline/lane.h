@@ -22,7 +22,7 @@ typedef struct tr_step {
     tr_stage_kind stage;
     tailrace_stream *stream;
     const struct tr_step *after; /* or NULL */
-    tr_errand errand;            /* `done` is recorded once this has ended */
+    tr_io_request errand;        /* `done` is recorded once this has ended */
 } tr_step;
 
 /* A chunk on its way. */

@@ -228,10 +228,7 @@ static tailrace_status await_turn(void *stream)
 {
     tr_scope scope;
     TR_TRY(tr_stream_enter(stream, &scope, &stream));
-    bool capturing = false;
-    tailrace_status status = scope.backend->stream_is_capturing(stream, &capturing);
-    if (capturing)
-        status = TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "a pipeline cannot be captured into a graph");
+    tailrace_status status = tr_refuse_capture(&scope, stream, "a pipeline");
     if (status == TAILRACE_OK)
         status = scope.backend->stream_await_turn(stream);
     return tr_leave(&scope, status);

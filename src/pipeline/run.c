@@ -63,7 +63,7 @@ static tailrace_status perform_as_errand(void *argument)
 {
     const tr_step *step = argument;
     if (step->after)
-        TR_TRY(tr_event_await(step->after->done, TR_ERRAND_POLL_NS));
+        TR_TRY(tr_event_await(step->after->done, TR_IO_POLL_NS));
     return perform(step);
 }
 
@@ -88,12 +88,12 @@ static tailrace_status issue(tr_run *run, tr_stage_kind stage)
     const tr_lane *lane = lane_of(run, run->issued[stage]);
     tr_step *step = &ticket_of(run, run->issued[stage])->steps[stage];
     if (step->after)
-        TR_TRY(tr_errand_wait(&step->after->errand));
+        TR_TRY(tr_io_request_wait(&step->after->errand));
 
-    step->errand = (tr_errand){perform_as_errand, step, .context = lane->context};
+    step->errand = (tr_io_request){perform_as_errand, step, .context = lane->context};
     if (run->ports.needs_cpu[stage] && has_company(run, step->ticket))
-        TR_TRY(tr_errand_send(&step->errand,
-                              stage == TR_LOAD ? lane->upload_stream : lane->download_stream));
+        TR_TRY(tr_io_request_send(&step->errand,
+                                  stage == TR_LOAD ? lane->upload_stream : lane->download_stream));
     else
         TR_TRY(perform_here(lane, step));
     run->issued[stage]++;
@@ -215,7 +215,7 @@ static void stop(tr_run *run, tailrace_status why)
 static tailrace_status retire(tr_run *run)
 {
     const tr_ticket *ticket = ticket_of(run, run->retired);
-    TR_TRY(tr_errand_wait(&ticket->steps[TR_STORE].errand));
+    TR_TRY(tr_io_request_wait(&ticket->steps[TR_STORE].errand));
     TR_TRY(tailrace_event_wait(ticket->steps[TR_STORE].done));
     if (ticket->timed)
         TR_TRY(take_times(run, ticket));

@@ -9,7 +9,7 @@
 #include "support/support.h"
 #include "support/sysroot.h"
 
-#define TASKS (3 * TR_JOB_WINDOW + 7)
+#define TASKS (3 * TR_TASKS_AHEAD + 7)
 #define OWNERS 70 /* more than the team has desks for */
 
 static void count_run(void *runs, size_t index)
@@ -42,14 +42,14 @@ PROCESS_TEST(workers_run_what_is_released_and_no_more)
 {
     setenv("TAILRACE_THREADS", "4", 1);
     int runs[100] = {0};
-    tr_job job;
-    tr_job_open(&job, count_run, runs, 4, TR_NUMA_UNKNOWN);
+    tr_task_list job;
+    tr_tasks_open(&job, count_run, runs, 4, TR_NUMA_UNKNOWN);
     sleep_ms(20); /* they fall asleep, and the release must wake them */
-    tr_job_release(&job, 60);
-    while (tr_job_finished(&job) < 60)
+    tr_tasks_release(&job, 60);
+    while (tr_tasks_finished(&job) < 60)
         sleep_ms(1);
-    assert_false(tr_job_help(&job));
-    tr_job_close(&job);
+    assert_false(tr_tasks_help(&job));
+    tr_tasks_close(&job);
     for (size_t i = 0; i < TR_COUNT_OF(runs); i++)
         assert_int_equal(runs[i], i < 60);
 }
@@ -66,12 +66,12 @@ PROCESS_TEST(closing_early_waits_for_tasks_that_began)
 {
     setenv("TAILRACE_THREADS", "4", 1);
     atomic_int running = 0;
-    tr_job job;
-    tr_job_open(&job, slow_task, &running, 4, TR_NUMA_UNKNOWN);
-    tr_job_release(&job, 1000);
+    tr_task_list job;
+    tr_tasks_open(&job, slow_task, &running, 4, TR_NUMA_UNKNOWN);
+    tr_tasks_release(&job, 1000);
     while (atomic_load(&running) == 0)
         sleep_ms(1);
-    tr_job_close(&job);
+    tr_tasks_close(&job);
     for (int i = 0; i < 30; i++, sleep_ms(1))
         assert_int_equal(atomic_load(&running), 0);
     run_jobs(NULL);

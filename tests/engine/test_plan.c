@@ -64,7 +64,7 @@ TEST(every_staged_plan_fits_the_team_and_the_ring)
         assert_true(plan.variants == 1 || request.bytes >= TR_PLAN_MIN_VARIED);
         assert_true(request.bytes >= TR_PLAN_MIN_STAGED);
         assert_in_range(plan.threads, 2, threads);
-        assert_in_range(plan.window_bytes, 1, TR_RING_BYTES);
+        assert_in_range(plan.staging_bytes, 1, TR_RING_BYTES);
         assert_int_equal(__builtin_popcountll(plan.block_bytes), 1);
     }
     assert_true(staged > 5000);
@@ -96,7 +96,7 @@ TEST(any_team_gathers_in_the_same_blocks)
         assert_int_equal(plan.route, TAILRACE_ROUTE_STAGED);
         assert_int_equal(plan.threads, tr_min(threads, 16));
         assert_int_equal(plan.block_bytes, 256 * TR_KIB);
-        assert_in_range(plan.window_bytes, 1, TR_RING_BYTES);
+        assert_in_range(plan.staging_bytes, 1, TR_RING_BYTES);
     }
     assert_int_equal(tr_plan_gather(&old_jetson, 4, TR_GIB).route, TAILRACE_ROUTE_PLATFORM);
 }

@@ -87,16 +87,17 @@ static bool inspect(job *work)
 static bool copy_as_it_is(job *work)
 {
     tr_conversion *files = &work->files;
-    const tr_pour data = {.dst = files->output.file,
-                          .dst_offset = work->array.result_header_bytes,
-                          .src = files->input.file,
-                          .src_offset = files->input.offset,
-                          .bytes = work->bytes,
-                          .memory_bytes = tr_host_share_of(work->budgets.host_memory).data_bytes,
-                          .progress = tr_progress_update};
+    const tr_file_copy_request data = {.dst = files->output.file,
+                                       .dst_offset = work->array.result_header_bytes,
+                                       .src = files->input.file,
+                                       .src_offset = files->input.offset,
+                                       .bytes = work->bytes,
+                                       .memory_bytes =
+                                           tr_host_share_of(work->budgets.host_memory).data_bytes,
+                                       .progress = tr_progress_update};
     size_t poured;
     return tr_output_write(&files->output, work->array.result_header, data.dst_offset) &&
-           tr_output_check(tr_file_pour(&data, &poured)) &&
+           tr_output_check(tr_file_copy(&data, &poured)) &&
            (poured == data.bytes ||
             TR_CLI_FAIL(files->input.name, "cut off while it was being read"));
 }

@@ -51,17 +51,17 @@ static tailrace_status create_in_memory(const char *name, tailrace_file **file)
 
 bool tr_input_spool(tr_input *input, size_t expected, const char *folder, size_t memory_bytes)
 {
-    tr_pour rest = {.src = input->file,
-                    .src_offset = input->offset,
-                    .bytes = expected + 1,
-                    .memory_bytes = memory_bytes,
-                    .progress = tr_progress_update};
+    tr_file_copy_request rest = {.src = input->file,
+                                 .src_offset = input->offset,
+                                 .bytes = expected + 1,
+                                 .memory_bytes = memory_bytes,
+                                 .progress = tr_progress_update};
     if (!tr_cli_check(NULL, folder ? tailrace_file_create_scratch(folder, &rest.dst)
                                    : create_in_memory(input->name, &rest.dst)))
         return false;
     tr_progress_begin("Reading %s", tr_format_size(expected).text);
     size_t size;
-    const bool spooled = tr_cli_check(NULL, tr_file_pour(&rest, &size));
+    const bool spooled = tr_cli_check(NULL, tr_file_copy(&rest, &size));
     tailrace_file_close(input->file);
     *input = (tr_input){.name = input->name,
                         .file = rest.dst,

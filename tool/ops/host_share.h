@@ -20,7 +20,7 @@ static inline tr_host_share tr_host_share_of(size_t budget)
     const size_t own = tr_min(tr_minus(budget, 32 * TR_MIB) / 2, 128 * TR_MIB);
     const size_t ring = tr_min(budget / 8, TR_RING_BYTES);
     const size_t piece = tr_clamp(budget / 8, 64 * TR_KIB, 256 * TR_MIB);
-    const size_t mapped = tr_min(budget / 8, TR_FILE_MAP_WINDOW);
+    const size_t mapped = tr_min(budget / 8, TR_FILE_MAP_RESIDENT_BYTES);
     return (tr_host_share){ring, piece, mapped, budget - own - ring - mapped};
 }
 

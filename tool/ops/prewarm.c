@@ -21,9 +21,9 @@
 /* From a tenth of memory on, the kernel would write the output's zeros to the disk. */
 #define MEMORY_PER_OUTPUT 16
 
-struct tr_head_start {
-    tr_job job;
-    tr_head_start_work work;
+struct tr_prewarm {
+    tr_task_list job;
+    tr_prewarm_work work;
     tr_file_map output;
     size_t done; /* bytes, before the job */
     bool running;
@@ -37,10 +37,10 @@ static void read_ahead(const tailrace_file *file, size_t first, size_t end)
     }
 }
 
-static void prepare_stretch(void *context, size_t index)
+static void prepare_section(void *context, size_t index)
 {
-    const tr_head_start *start = context;
-    const tr_head_start_work *work = &start->work;
+    const tr_prewarm *start = context;
+    const tr_prewarm_work *work = &start->work;
     const size_t first = start->done + index * TASK_BYTES;
     const size_t end = first + TASK_BYTES;
     if (first < work->input_bytes && tr_file_is_cold(work->input, first))
@@ -54,23 +54,23 @@ static void prepare_stretch(void *context, size_t index)
         ((volatile char *)work->memory)[at] = 0;
 }
 
-static void start_job(tr_head_start *start, size_t end)
+static void start_job(tr_prewarm *start, size_t end)
 {
     const size_t helpers = start->work.mapped_bytes / TASK_BYTES;
-    tr_job_open(&start->job, prepare_stretch, start, 1 + helpers, TR_NUMA_UNKNOWN);
-    tr_job_release(&start->job, tr_divide_up(end - start->done, TASK_BYTES));
+    tr_tasks_open(&start->job, prepare_section, start, 1 + helpers, TR_NUMA_UNKNOWN);
+    tr_tasks_release(&start->job, tr_divide_up(end - start->done, TASK_BYTES));
     start->running = true;
 }
 
-tr_head_start *tr_head_start_begin(const tr_head_start_work *work)
+tr_prewarm *tr_prewarm_begin(const tr_prewarm_work *work)
 {
     const tr_host *host = tr_host_get();
     if (work->input_bytes < MIN_BYTES || host->threads < 2)
         return NULL;
-    tr_head_start *start = aligned_alloc(alignof(tr_head_start), sizeof *start);
+    tr_prewarm *start = aligned_alloc(alignof(tr_prewarm), sizeof *start);
     if (!start)
         return NULL;
-    *start = (tr_head_start){.work = *work};
+    *start = (tr_prewarm){.work = *work};
     const size_t most = tr_min(host->memory_available, host->memory_limit) / MEMORY_PER_OUTPUT;
     const bool mapped = tr_file_map_open(work->output, 0, work->output_bytes, &start->output);
     start->work.output_bytes = mapped ? tr_min(work->output_bytes, most) : 0;
@@ -78,28 +78,28 @@ tr_head_start *tr_head_start_begin(const tr_head_start_work *work)
     return start;
 }
 
-void tr_head_start_pause(tr_head_start *start)
+void tr_prewarm_pause(tr_prewarm *start)
 {
     if (!start || !start->running)
         return;
-    tr_job_close(&start->job);
+    tr_tasks_close(&start->job);
     start->running = false;
-    start->done += tr_job_finished(&start->job) * TASK_BYTES;
+    start->done += tr_tasks_finished(&start->job) * TASK_BYTES;
     start->work.input_bytes = 0;
     start->work.memory_bytes = 0;
 }
 
-void tr_head_start_resume(tr_head_start *start)
+void tr_prewarm_resume(tr_prewarm *start)
 {
     if (start && start->done < start->work.output_bytes)
         start_job(start, start->work.output_bytes);
 }
 
-void tr_head_start_end(tr_head_start *start)
+void tr_prewarm_end(tr_prewarm *start)
 {
     if (!start)
         return;
-    tr_head_start_pause(start);
+    tr_prewarm_pause(start);
     tr_file_map_close(&start->output);
     free(start);
 }

@@ -5,7 +5,7 @@
 
 #include <tailrace/file.h>
 
-typedef struct tr_head_start_work {
+typedef struct tr_prewarm_work {
     tailrace_file *input; /* is read into the page cache, where it is cold */
     size_t input_bytes;
     tailrace_file *output; /* gets its pages, and may get its size; nothing is written yet */
@@ -13,22 +13,22 @@ typedef struct tr_head_start_work {
     size_t mapped_bytes; /* the most of it that may be among the process's pages */
     char *memory;        /* gets its pages; untouched so far */
     size_t memory_bytes;
-} tr_head_start_work;
+} tr_prewarm_work;
 
-typedef struct tr_head_start tr_head_start;
+typedef struct tr_prewarm tr_prewarm;
 
 /* NULL if there is nothing to gain. */
-tr_head_start *tr_head_start_begin(const tr_head_start_work *work);
+tr_prewarm *tr_prewarm_begin(const tr_prewarm_work *work);
 
 /* All of these ignore NULL. */
 
 /* Frees the team. From here on the input and the memory are the caller's to use. */
-void tr_head_start_pause(tr_head_start *start);
+void tr_prewarm_pause(tr_prewarm *start);
 
 /* After a pause, goes on with the output, for a while in which the team would be idle. */
-void tr_head_start_resume(tr_head_start *start);
+void tr_prewarm_resume(tr_prewarm *start);
 
 /* Drops what has not been done. The output can then be written. */
-void tr_head_start_end(tr_head_start *start);
+void tr_prewarm_end(tr_prewarm *start);
 
 #endif

@@ -24,7 +24,7 @@ struct tr_sort {
     tr_host_share host;
     tailrace_file_info input;
     tailrace_file_info output;
-    tr_head_start *head_start;
+    tr_prewarm *prewarm;
     tr_sort_kernel kernel;
     bool team_sorts; /* and so is not idle while the kernel runs */
     tr_sort_runs runs;
@@ -156,17 +156,17 @@ static tailrace_status make_run(tr_sort *sort, size_t *count)
     TR_TRY(tr_sort_kernel_enqueue(&sort->kernel, TR_SORT_ENCODE, *count));
     TR_TRY(tr_sort_kernel_enqueue(&sort->kernel, TR_SORT_ORDER, *count));
     if (!sort->team_sorts)
-        tr_head_start_resume(sort->head_start);
+        tr_prewarm_resume(sort->prewarm);
     const tailrace_status status = tailrace_stream_wait(NULL);
-    tr_head_start_pause(sort->head_start);
+    tr_prewarm_pause(sort->prewarm);
     return status;
 }
 
 static tailrace_status write_elements(tr_sort *sort, size_t count)
 {
     const tr_sort_job *job = &sort->job;
-    tr_head_start_end(sort->head_start);
-    sort->head_start = NULL;
+    tr_prewarm_end(sort->prewarm);
+    sort->prewarm = NULL;
     TR_TRY(tr_sort_kernel_enqueue(&sort->kernel, TR_SORT_DECODE, count));
     TR_TRY(tailrace_stream_wait(NULL));
     const uint64_t start = tr_now_ns();
@@ -293,7 +293,7 @@ static tailrace_status open_kernel(tr_sort *sort, const char *module)
 tailrace_status tr_sort_run(tr_sort *sort, const char *module, tr_sort_report *report)
 {
     TR_TRY(open_kernel(sort, module));
-    tr_head_start_pause(sort->head_start);
+    tr_prewarm_pause(sort->prewarm);
     if (sort->job.bytes != TR_SORT_TO_END)
         expect(sort, sort->job.bytes);
     do {
@@ -320,7 +320,7 @@ static tailrace_status get_ready(tr_sort *sort)
     TR_TRY(check_whole_elements(sort, job->bytes));
     TR_TRY(tailrace_file_reserve(job->output, job->header_bytes + job->bytes));
     const bool needs_runs = job->device_memory && job->device_memory / 2 < row_bytes(sort);
-    sort->head_start = tr_head_start_begin(&(tr_head_start_work){
+    sort->prewarm = tr_prewarm_begin(&(tr_prewarm_work){
         .input = job->input,
         .input_bytes = job->input_offset + job->bytes,
         .output = job->output,
@@ -354,7 +354,7 @@ void tr_sort_destroy(tr_sort *sort)
 {
     if (!sort)
         return;
-    tr_head_start_end(sort->head_start);
+    tr_prewarm_end(sort->prewarm);
     tr_sort_kernel_close(&sort->kernel);
     tr_sort_runs_close(&sort->longer_runs);
     tr_sort_runs_close(&sort->runs);

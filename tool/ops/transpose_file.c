@@ -191,14 +191,14 @@ tailrace_status tr_transpose_file(const tr_transpose_job *job, tr_transpose_job_
     tailrace_buffer_destroy(work.dst);
     tailrace_buffer_destroy(work.src);
 
-    const tr_pour rest = {.dst = job->output,
-                          .src = work.spool,
-                          .bytes = job->header_bytes + bytes,
-                          .memory_bytes = work.host.piece_bytes,
-                          .progress = job->progress,
-                          .earlier_bytes = work.moved};
+    const tr_file_copy_request rest = {.dst = job->output,
+                                       .src = work.spool,
+                                       .bytes = job->header_bytes + bytes,
+                                       .memory_bytes = work.host.piece_bytes,
+                                       .progress = job->progress,
+                                       .earlier_bytes = work.moved};
     if (status == TAILRACE_OK && work.spool)
-        status = tr_file_pour(&rest, &bytes);
+        status = tr_file_copy(&rest, &bytes);
     tailrace_file_close(work.spool);
     return status;
 }

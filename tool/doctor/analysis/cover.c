@@ -4,22 +4,22 @@
 
 bool tr_cover_add(tr_cover *cover, double start, double end)
 {
-    return end <= start || TR_LIST_ADD(cover->stretches, (tr_stretch){.start = start, .end = end});
+    return end <= start || TR_LIST_ADD(cover->stretches, (tr_section){.start = start, .end = end});
 }
 
 static int compare_starts(const void *left, const void *right)
 {
-    const tr_stretch *a = left, *b = right;
+    const tr_section *a = left, *b = right;
     return (a->start > b->start) - (a->start < b->start);
 }
 
 void tr_cover_seal(tr_cover *cover)
 {
-    tr_stretch *stretches = cover->stretches.items;
+    tr_section *stretches = cover->stretches.items;
     if (cover->stretches.count == 0)
         return;
     qsort(stretches, cover->stretches.count, sizeof *stretches, compare_starts);
-    tr_stretch *last = stretches;
+    tr_section *last = stretches;
     for (size_t i = 1; i < cover->stretches.count; i++) {
         if (stretches[i].start <= last->end) {
             last->end = fmax(last->end, stretches[i].end);
@@ -43,7 +43,7 @@ static double covered_until(const tr_cover *cover, double time)
     }
     if (low == 0)
         return 0;
-    const tr_stretch *last = &cover->stretches.items[low - 1];
+    const tr_section *last = &cover->stretches.items[low - 1];
     return last->earlier + fmin(time, last->end) - last->start;
 }
 

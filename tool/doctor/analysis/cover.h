@@ -4,13 +4,13 @@
 
 #include "base/list.h"
 
-typedef struct tr_stretch {
+typedef struct tr_section {
     double start, end;
     double earlier; /* the length of all before it */
-} tr_stretch;
+} tr_section;
 
 typedef struct tr_cover {
-    TR_LIST(tr_stretch) stretches;
+    TR_LIST(tr_section) stretches;
 } tr_cover;
 
 /* False if memory runs out. */

@@ -38,7 +38,7 @@ static void watch_for_fork(void)
     pthread_atfork(NULL, NULL, forget_other_threads);
 }
 
-bool tr_py_begin(tr_py_job *job, int device)
+bool tr_py_begin(tr_py_call *job, int device)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_for_fork);
@@ -48,7 +48,7 @@ bool tr_py_begin(tr_py_job *job, int device)
     }
     own_jobs++;
     atomic_fetch_add(&jobs_running, 1);
-    *job = (tr_py_job){.thread = PyEval_SaveThread(), .checked_ns = tr_now_ns()};
+    *job = (tr_py_call){.thread = PyEval_SaveThread(), .checked_ns = tr_now_ns()};
     if (device == TR_PY_ANY_DEVICE)
         return true;
     const tailrace_status status = tr_enter_device(device, &job->scope);
@@ -56,7 +56,7 @@ bool tr_py_begin(tr_py_job *job, int device)
     return job->has_scope || tr_py_end(job, status);
 }
 
-bool tr_py_end(tr_py_job *job, tailrace_status status)
+bool tr_py_end(tr_py_call *job, tailrace_status status)
 {
     if (job->has_scope)
         tr_leave(&job->scope, status);
@@ -81,7 +81,7 @@ bool tr_py_progress(size_t done, size_t count, void *user)
 {
     (void)done;
     (void)count;
-    tr_py_job *job = user;
+    tr_py_call *job = user;
     if (tr_py_must_stop())
         return false;
     if (tr_now_ns() - job->checked_ns < SIGNAL_CHECK_NS || !is_main_thread())
@@ -104,4 +104,4 @@ TR_PY_FUNCTION(stop_other_threads)
     Py_RETURN_NONE;
 }
 
-PyMethodDef tr_py_job_methods[] = {TR_PY_METHOD(stop_other_threads), {0}};
+PyMethodDef tr_py_call_methods[] = {TR_PY_METHOD(stop_other_threads), {0}};
