@@ -4,6 +4,7 @@ target_sources(tailrace_objects PRIVATE
   by_driver.c
   copy.c
   fill.c
+  half.c
   nd.c
   nd_cross.c
   nd_layout.c

@@ -1,11 +1,8 @@
 #include "copy/by_driver.h"
 
-#include <stdlib.h>
-
 #include "base/error.h"
-#include "engine/box.h"
-
-#define BOUNCE_BYTES (4 * TR_MIB)
+#include "copy/half.h"
+#include "engine/bounce.h"
 
 tailrace_status tr_call_driver(const tr_copy_call *call)
 {
@@ -30,39 +27,33 @@ bool tr_driver_keeps_our_promise(const tr_copy_call *call)
                               !device->host_page_tables);
 }
 
-static tailrace_status run_leg(const tr_backend *backend, const tr_copy *leg, tr_space space,
-                               tr_section section)
+static tailrace_status move_half(const tr_copy_call *call, tr_end user, tr_section section)
 {
-    if (tr_space_is_host(space)) {
-        tr_leg_run_on_cpu(leg, section, &tr_copy_loop_plain);
+    const tr_backend *backend = call->scope->backend;
+    tr_nd nd;
+    tr_nd_from_copy(&call->copy, &nd);
+    const tr_half half = tr_half_of(&nd, user);
+    if (tr_space_is_host(user == TR_DST ? call->dst.space : call->src.space)) {
+        tr_half_copy(&half, section, &tr_copy_loop_plain);
         return TAILRACE_OK;
     }
-    tailrace_status status = tr_leg_enqueue(backend, leg, section);
-    tailrace_status waited = backend->stream_wait(leg->stream); /* a part may be in flight */
+    tailrace_status status = tr_half_enqueue(&half, backend, section, call->copy.stream);
+    tailrace_status waited = backend->stream_wait(call->copy.stream); /* a part may be in flight */
     return waited == TAILRACE_OK ? status : waited;
 }
 
-/* The driver refuses a host range that is pinned only in part. Plain memory in between suits it. */
+static tailrace_status move_both_halves(void *call, tr_section *section)
+{
+    TR_TRY(move_half(call, TR_SRC, *section));
+    return move_half(call, TR_DST, *section);
+}
+
+/* The driver refuses a host range that is pinned only in part, but takes ordinary memory. */
 static tailrace_status copy_by_bounce(const tr_copy_call *call)
 {
-    const tr_backend *backend = call->scope->backend;
-    const tr_copy inward = tr_leg_inward(&call->copy);
-    const tr_copy outward = tr_leg_outward(&call->copy);
-    size_t bytes = tr_extent_bytes(call->copy.extent);
-    TR_TRY(backend->stream_await_turn(call->copy.stream));
-    char *bounce = malloc(tr_min(bytes, BOUNCE_BYTES));
-    if (!bounce)
-        return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory to copy a partly pinned range");
-
-    tailrace_status status = TAILRACE_OK;
-    for (size_t at = 0; at < bytes && status == TAILRACE_OK; at += BOUNCE_BYTES) {
-        tr_section section = {at, tr_min(bytes - at, BOUNCE_BYTES), bounce};
-        status = run_leg(backend, &inward, call->src.space, section);
-        if (status == TAILRACE_OK)
-            status = run_leg(backend, &outward, call->dst.space, section);
-    }
-    free(bounce);
-    return status;
+    TR_TRY(call->scope->backend->stream_await_turn(call->copy.stream));
+    return tr_bounce(tr_extent_bytes(call->copy.extent), TR_BOUNCE_BYTES, move_both_halves,
+                     (void *)call, NULL);
 }
 
 tailrace_status tr_copy_by_driver(const tr_copy_call *call)

@@ -7,33 +7,33 @@
 #include "base/options.h"
 #include "base/thread.h"
 #include "copy/by_driver.h"
+#include "copy/half.h"
 #include "copy/relay.h"
-#include "engine/box.h"
 #include "engine/route.h"
 #include "engine/stage.h"
 #include "engine/tuner.h"
 #include "memory/pages.h"
 
-static bool measure_span(tr_view view, tailrace_extent extent, size_t *plane, size_t *span)
+static bool measure_reach(tr_view view, tailrace_extent extent, size_t *plane, size_t *reach)
 {
     return !__builtin_mul_overflow(extent.rows - 1, view.pitch, plane) &&
            !__builtin_add_overflow(*plane, extent.width, plane) &&
-           !__builtin_mul_overflow(extent.planes - 1, view.plane_pitch, span) &&
-           !__builtin_add_overflow(*span, *plane, span);
+           !__builtin_mul_overflow(extent.planes - 1, view.plane_pitch, reach) &&
+           !__builtin_add_overflow(*reach, *plane, reach);
 }
 
 tailrace_status tr_view_check(tr_view view, tailrace_extent extent, const char *side)
 {
     const tailrace_status invalid = TAILRACE_ERROR_INVALID_ARGUMENT;
     size_t plane;
-    size_t span;
+    size_t reach;
     if (!view.start)
         return TR_FAIL(invalid, "the %s is NULL", side);
     if (extent.rows > 1 && view.pitch < extent.width)
         return TR_FAIL(invalid, "the %s's pitch of %zu is less than the width of %zu", side,
                        view.pitch, extent.width);
-    if (!measure_span(view, extent, &plane, &span) || span > PTRDIFF_MAX ||
-        span > UINTPTR_MAX - (uintptr_t)view.start)
+    if (!measure_reach(view, extent, &plane, &reach) || reach > PTRDIFF_MAX ||
+        reach > UINTPTR_MAX - (uintptr_t)view.start)
         return TR_FAIL(invalid,
                        "the %s of %zu x %zu x %zu bytes runs past the end of the address space",
                        side, extent.width, extent.rows, extent.planes);
@@ -49,21 +49,21 @@ tailrace_status tr_view_locate(const tr_scope *scope, tr_view view, tailrace_ext
                                const char *side, tr_place *place)
 {
     TR_TRY(scope->backend->locate(view.start, place));
-    size_t span = tr_view_reach(view, extent);
+    size_t reach = tr_view_reach(view, extent);
     if (tr_space_is_host(place->space))
         return TAILRACE_OK;
-    if (span > place->extent)
+    if (reach > place->extent)
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
                        "the %s %p has %zu bytes left in its allocation, but %zu are needed", side,
-                       (void *)view.start, place->extent, span);
+                       (void *)view.start, place->extent, reach);
     bool mapped = true;
     if (place->space == TR_SPACE_DEVICE && place->may_have_holes &&
         place->device == scope->device &&
-        (span >= TR_PLAN_MIN_STAGED || !tr_extent_is_flat(extent)))
-        TR_TRY(scope->backend->is_mapped(view.start, span, &mapped));
+        (reach >= TR_PLAN_MIN_STAGED || !tr_extent_is_flat(extent)))
+        TR_TRY(scope->backend->is_mapped(view.start, reach, &mapped));
     if (!mapped)
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
-                       "not all of the %zu bytes of the %s %p are mapped", span, side,
+                       "not all of the %zu bytes of the %s %p are mapped", reach, side,
                        (void *)view.start);
     return TAILRACE_OK;
 }
@@ -135,34 +135,37 @@ static tailrace_status await_turn(const tr_copy_call *call, tr_copy_plan *plan, 
     return TAILRACE_OK;
 }
 
-/* A copy as transfer. */
-typedef struct legs {
-    tr_copy on_cpu;
-    tr_copy on_link;
+typedef struct halves {
+    tr_half on_cpu;
+    tr_half on_link;
+    void *stream;
     bool cold_source;
-} legs;
+} halves;
 
 static tailrace_status move_on_cpu(const void *contents, tr_section section,
                                    const tr_copy_loop *loop)
 {
-    const legs *both = contents;
+    const halves *both = contents;
     if (both->cold_source)
-        tr_pages_read_ahead(both->on_cpu.src.start + section.offset, section.bytes);
-    tr_leg_run_on_cpu(&both->on_cpu, section, loop);
+        tr_pages_read_ahead(both->on_cpu.nd.start[TR_SRC] + section.offset, section.bytes);
+    tr_half_copy(&both->on_cpu, section, loop);
     return TAILRACE_OK;
 }
 
 static tailrace_status move_on_link(const void *contents, const tr_backend *backend,
                                     tr_section section)
 {
-    return tr_leg_enqueue(backend, &((const legs *)contents)->on_link, section);
+    const halves *both = contents;
+    return tr_half_enqueue(&both->on_link, backend, section, both->stream);
 }
 
 static tailrace_status move_by_team(const tr_copy_call *call, const tr_copy_plan *plan,
                                     const tr_lease *lease)
 {
     const tr_copy *copy = &call->copy;
-    legs both = {.on_cpu = *copy, .cold_source = plan->read_ahead};
+    tr_nd nd;
+    tr_nd_from_copy(copy, &nd);
+    halves both = {.on_cpu.nd = nd, .stream = copy->stream, .cold_source = plan->read_ahead};
     const tr_transfer transfer = {.bytes = tr_extent_bytes(copy->extent),
                                   .upload = tr_space_is_host(call->src.space),
                                   .stream = copy->stream,
@@ -171,8 +174,8 @@ static tailrace_status move_by_team(const tr_copy_call *call, const tr_copy_plan
                                   .contents = &both};
     if (plan->route == TAILRACE_ROUTE_HOST)
         return tr_move_on_host(&transfer, plan);
-    both.on_cpu = transfer.upload ? tr_leg_inward(copy) : tr_leg_outward(copy);
-    both.on_link = transfer.upload ? tr_leg_outward(copy) : tr_leg_inward(copy);
+    both.on_cpu = tr_half_of(&nd, transfer.upload ? TR_SRC : TR_DST);
+    both.on_link = tr_half_of(&nd, transfer.upload ? TR_DST : TR_SRC);
     const uint64_t start = tr_now_ns();
     TR_TRY(tr_stage(call->scope, &transfer, plan, lease));
 
@@ -290,7 +293,9 @@ static tailrace_status open_call(const tr_copy *copy, tr_scope *scope, tr_copy_c
     TR_TRY(tr_view_check(copy->dst, copy->extent, "destination"));
     TR_TRY(tr_view_check(copy->src, copy->extent, "source"));
     call->scope = scope;
-    call->copy = tr_copy_simplify(*copy);
+    tr_nd simplest;
+    tr_nd_from_copy(copy, &simplest);
+    tr_nd_as_copy(&simplest, copy->stream, &call->copy);
 
     if (!is_in_place(&call->copy))
         TR_TRY(tr_check_apart(copy->dst.start, copy->src.start, call->copy.extent.width));

@@ -5,14 +5,14 @@
 #include "base/options.h"
 #include "base/team.h"
 #include "copy/copy.h"
-#include "engine/box.h"
+#include "copy/half.h"
 
 #define PATTERN_BYTES (4 * TR_KIB)
 #define TASK_BYTES (1 * TR_MIB)
 
-/* A fill is the outward leg of a copy whose packed side is the same short pattern throughout. */
+/* A fill is the second half of a staged copy, whose staged bytes are always one short pattern. */
 typedef struct host_fill {
-    tr_copy leg;
+    tr_half half;
     size_t bytes;
     char pattern[PATTERN_BYTES];
 } host_fill;
@@ -22,19 +22,20 @@ static void fill_part(void *context, size_t task)
     host_fill *fill = context;
     size_t end = tr_min((task + 1) * TASK_BYTES, fill->bytes);
     for (size_t at = task * TASK_BYTES; at < end; at += PATTERN_BYTES)
-        tr_leg_run_on_cpu(&fill->leg,
-                          (tr_section){at, tr_min(end - at, PATTERN_BYTES), fill->pattern},
-                          &tr_copy_loop_plain);
+        tr_half_copy(&fill->half, (tr_section){at, tr_min(end - at, PATTERN_BYTES), fill->pattern},
+                     &tr_copy_loop_plain);
 }
 
-static tr_copy leg_of(const tr_fill *fill)
+static tr_half half_of(const tr_fill *fill)
 {
-    return tr_leg_outward(&(tr_copy){.dst = fill->dst, .extent = fill->extent});
+    tr_nd nd;
+    tr_nd_from_copy(&(tr_copy){fill->dst, fill->dst, fill->extent, NULL}, &nd);
+    return tr_half_of(&nd, TR_DST);
 }
 
 static void fill_on_host(const tr_fill *fill)
 {
-    host_fill work = {.leg = leg_of(fill), .bytes = tr_extent_bytes(fill->extent)};
+    host_fill work = {.half = half_of(fill), .bytes = tr_extent_bytes(fill->extent)};
     for (size_t i = 0; i < PATTERN_BYTES; i++) /* both sides are little-endian */
         work.pattern[i] = (char)(fill->value >> 8 * (i & (fill->element_bytes - 1)));
     tr_team_run(fill_part, &work, tr_divide_up(work.bytes, TASK_BYTES), TR_MAX_THREADS);
@@ -80,8 +81,10 @@ tailrace_status tr_fill_run(const tr_fill *fill)
         return TAILRACE_OK;
     TR_TRY(tr_view_check(fill->dst, fill->extent, "destination"));
 
-    tr_copy leg = leg_of(fill);
-    tr_fill simple = {leg.dst, leg.extent, fill->value, fill->element_bytes, NULL};
+    const tr_half half = half_of(fill);
+    tr_copy rows;
+    tr_nd_as_copy(&half.nd, NULL, &rows);
+    tr_fill simple = {rows.dst, rows.extent, fill->value, fill->element_bytes, NULL};
     tr_scope scope;
     TR_TRY(tr_stream_enter(fill->stream, &scope, &simple.stream));
     return tr_leave(&scope, fill_in_scope(&scope, &simple));

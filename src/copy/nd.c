@@ -16,7 +16,7 @@
 #define SLICE_BYTES TR_GIB
 
 /* Copy engines, and the loops of a strided copy, are slow on narrower rows. */
-#define MIN_WINDOW_WIDTH 512
+#define MIN_ROW_BYTES 512
 
 typedef struct job {
     const tr_scope *scope;
@@ -28,8 +28,8 @@ static tailrace_status copy_apart(const job *j, const tr_nd *nd);
 
 static tailrace_status locate_ends(const job *j, const tr_nd *nd, tr_place places[2])
 {
-    const tr_memory_span dst = tr_nd_span(nd, TR_DST);
-    const tr_memory_span src = tr_nd_span(nd, TR_SRC);
+    const tr_reach dst = tr_nd_reach(nd, TR_DST);
+    const tr_reach src = tr_nd_reach(nd, TR_SRC);
     TR_TRY(tr_range_locate(j->scope, dst.start, dst.bytes, "destination", &places[TR_DST]));
     return tr_range_locate(j->scope, src.start, src.bytes, "source", &places[TR_SRC]);
 }
@@ -86,11 +86,11 @@ static tailrace_status move_on_host(const job *j, const tr_nd *nd)
 
 static tailrace_status copy_slice(const job *j, const tr_nd *nd, const tr_place places[2])
 {
-    tr_copy window;
+    tr_copy rows;
     const bool by_kernel = kernel_reaches(j, places);
-    if (tr_nd_as_window(nd, j->stream, &window) &&
-        (nd->rank == 0 || (nd->width >= MIN_WINDOW_WIDTH && !by_kernel)))
-        return tr_copy_run(&window, false);
+    if (tr_nd_as_copy(nd, j->stream, &rows) &&
+        (nd->rank == 0 || (nd->width >= MIN_ROW_BYTES && !by_kernel)))
+        return tr_copy_run(&rows, false);
     if (by_kernel) {
         tr_route_add(TAILRACE_ROUTE_NOT_PAGEABLE, tr_nd_bytes(nd));
         return tr_nd_move_on_device(nd, j->stream);
@@ -117,7 +117,8 @@ static tailrace_status copy_apart(const job *j, const tr_nd *nd)
         tr_space_is_host(places[TR_SRC].space) && !tr_space_is_host(places[TR_DST].space);
     tr_nd_sort(&sorted, upload ? TR_SRC : TR_DST);
     for (size_t done = 0, bytes = tr_nd_bytes(nd); done < bytes;) {
-        const tr_nd slice = tr_nd_box(&sorted, done, SLICE_BYTES);
+        tr_nd slice;
+        tr_nd_box(&sorted, done, SLICE_BYTES, &slice);
         TR_TRY(copy_slice(j, &slice, places));
         done += tr_nd_bytes(&slice);
         if (j->meter)

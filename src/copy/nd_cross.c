@@ -3,6 +3,7 @@
 #include <stdalign.h>
 
 #include "base/host.h"
+#include "copy/half.h"
 #include "copy/nd_loops.h"
 #include "engine/stage.h"
 #include "memory/buffer.h"
@@ -14,35 +15,32 @@
 /* Runs are gathered in the core's first cache, and streamed from there into the ring. */
 #define GATHER_BYTES (16 * TR_KIB)
 
-/* A copy whose device end is packed. */
-typedef struct link_leg {
-    tr_nd nd;
-    tr_end host;
+/* A copy between the host and dense memory on the device. */
+typedef struct crossing {
+    tr_half on_cpu;
+    char *device;
+    bool upload;
     void *stream;
-} link_leg;
+} crossing;
 
-static void move_section(const link_leg *leg, tr_section section)
+static void move_section(const crossing *c, tr_section section)
 {
-    for (size_t done = 0; done < section.bytes;) {
-        const tr_nd box = tr_nd_box(&leg->nd, section.offset + done, section.bytes - done);
-        const tr_nd on_host = tr_nd_dense_at(&box, tr_other_end(leg->host), section.staged + done);
-        tr_nd_move(&on_host);
-        done += tr_nd_bytes(&box);
-    }
+    for (tr_nd box; tr_half_next_box(&c->on_cpu, &section, &box);)
+        tr_nd_move(&box);
 }
 
 static tailrace_status move_on_cpu(const void *contents, tr_section section,
                                    const tr_copy_loop *loop)
 {
-    const link_leg *leg = contents;
-    if (leg->host == TR_DST) {
-        move_section(leg, section);
+    const crossing *c = contents;
+    if (!c->upload) {
+        move_section(c, section);
         return TAILRACE_OK;
     }
     alignas(TR_CACHE_LINE) char gathered[GATHER_BYTES];
     for (size_t done = 0; done < section.bytes; done += GATHER_BYTES) {
         const size_t bytes = tr_min(section.bytes - done, GATHER_BYTES);
-        move_section(leg, (tr_section){section.offset + done, bytes, gathered});
+        move_section(c, (tr_section){section.offset + done, bytes, gathered});
         tr_copy_loop_run(loop, section.staged + done, 0, gathered, 0, bytes, 1);
     }
     tr_copy_loop_fence();
@@ -52,40 +50,42 @@ static tailrace_status move_on_cpu(const void *contents, tr_section section,
 static tailrace_status move_on_link(const void *contents, const tr_backend *backend,
                                     tr_section section)
 {
-    const link_leg *leg = contents;
-    char *ends[2];
-    ends[leg->host] = section.staged;
-    ends[tr_other_end(leg->host)] = leg->nd.start[tr_other_end(leg->host)] + section.offset;
-    return backend->copy_async(ends[TR_DST], ends[TR_SRC], section.bytes, leg->stream);
+    const crossing *c = contents;
+    char *device = c->device + section.offset;
+    return c->upload ? backend->copy_async(device, section.staged, section.bytes, c->stream)
+                     : backend->copy_async(section.staged, device, section.bytes, c->stream);
 }
 
-static tailrace_status run_link_leg(const tr_scope *scope, const link_leg *leg)
+/* The device's end of `nd` is dense. */
+static tailrace_status cross_dense(const tr_scope *scope, const tr_nd *nd, tr_end host,
+                                   void *stream)
 {
-    const tr_nd *nd = &leg->nd;
     if (nd->rank == 0)
-        return tailrace_memcpy_async(nd->start[TR_DST], nd->start[TR_SRC], nd->width, leg->stream);
+        return tailrace_memcpy_async(nd->start[TR_DST], nd->start[TR_SRC], nd->width, stream);
 
     const size_t bytes = tr_nd_bytes(nd);
+    const crossing c = {tr_half_of(nd, host), nd->start[tr_other_end(host)], host == TR_SRC,
+                        stream};
     const tr_transfer transfer = {.bytes = bytes,
                                   .payload = bytes,
-                                  .upload = leg->host == TR_SRC,
-                                  .stream = leg->stream,
+                                  .upload = c.upload,
+                                  .stream = stream,
                                   .on_cpu = move_on_cpu,
                                   .on_link = move_on_link,
-                                  .contents = leg};
+                                  .contents = &c};
     const tr_copy_plan plan = tr_plan_gather(tr_scope_device(scope), tr_host_get()->threads, bytes);
-    TR_TRY(scope->backend->stream_await_turn(leg->stream));
+    TR_TRY(scope->backend->stream_await_turn(stream));
     return tr_stage_or_bounce(scope, &transfer, plan);
 }
 
 static tailrace_status cross_slab(const tr_scope *scope, const tr_nd *slab, tr_end host,
                                   char *scratch, void *stream)
 {
-    const link_leg leg = {tr_nd_dense_at(slab, tr_other_end(host), scratch), host, stream};
+    const tr_nd on_link = tr_nd_dense_at(slab, tr_other_end(host), scratch);
     const tr_nd on_device = tr_nd_dense_at(slab, host, scratch);
     if (host == TR_DST)
         TR_TRY(tr_nd_move_on_device(&on_device, stream));
-    TR_TRY(run_link_leg(scope, &leg));
+    TR_TRY(cross_dense(scope, &on_link, host, stream));
     return host == TR_SRC ? tr_nd_move_on_device(&on_device, stream) : TAILRACE_OK;
 }
 
@@ -102,10 +102,10 @@ static tailrace_status take_scratch(void *stream, size_t *bytes, tailrace_buffer
 
 tailrace_status tr_nd_cross(const tr_scope *scope, const tr_nd *nd, tr_end host, void *stream)
 {
-    link_leg whole = {*nd, host, stream};
-    tr_nd_sort(&whole.nd, host);
-    if (tr_nd_is_dense(&whole.nd, tr_other_end(host)))
-        return run_link_leg(scope, &whole);
+    tr_nd whole = *nd;
+    tr_nd_sort(&whole, host);
+    if (tr_nd_is_dense(&whole, tr_other_end(host)))
+        return cross_dense(scope, &whole, host, stream);
 
     const size_t bytes = tr_nd_bytes(nd);
     size_t slab_bytes = tr_min(bytes, MAX_SLAB);
@@ -113,7 +113,8 @@ tailrace_status tr_nd_cross(const tr_scope *scope, const tr_nd *nd, tr_end host,
     TR_TRY(take_scratch(stream, &slab_bytes, &scratch));
     tailrace_status status = TAILRACE_OK;
     for (size_t done = 0; done < bytes && status == TAILRACE_OK;) {
-        const tr_nd slab = tr_nd_box(&whole.nd, done, slab_bytes);
+        tr_nd slab;
+        tr_nd_box(&whole, done, slab_bytes, &slab);
         status = cross_slab(scope, &slab, host, tailrace_buffer_device_address(scratch), stream);
         done += tr_nd_bytes(&slab);
     }

@@ -41,15 +41,15 @@ static tailrace_status check_end(const tr_nd *nd, tr_end end, const char *side)
     if (!start)
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the %s is NULL", side);
     size_t below = 0;
-    size_t span = nd->width;
+    size_t reach = nd->width;
     bool fits = true;
     for (const tr_axis *axis = nd->axes; axis < nd->axes + nd->rank && fits; axis++) {
-        size_t reach;
-        fits = !__builtin_mul_overflow(axis->count - 1, tr_magnitude(axis->stride[end]), &reach) &&
-               !__builtin_add_overflow(span, reach, &span);
-        below += axis->stride[end] < 0 ? reach : 0;
+        size_t length;
+        fits = !__builtin_mul_overflow(axis->count - 1, tr_magnitude(axis->stride[end]), &length) &&
+               !__builtin_add_overflow(reach, length, &reach);
+        below += axis->stride[end] < 0 ? length : 0;
     }
-    if (!fits || span > PTRDIFF_MAX / 2 || below >= start || span > UINTPTR_MAX - (start - below))
+    if (!fits || reach > PTRDIFF_MAX / 2 || below >= start || reach > UINTPTR_MAX - (start - below))
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
                        "the %s runs past an end of the address space", side);
     return TAILRACE_OK;
@@ -86,8 +86,8 @@ static void flip(tr_nd *nd, tr_axis *axis)
 /* Whether `outer` steps to just where `inner` ends, at both ends. */
 static bool continues(tr_axis inner, tr_axis outer)
 {
-    return outer.stride[TR_DST] == (ptrdiff_t)inner.count * inner.stride[TR_DST] &&
-           outer.stride[TR_SRC] == (ptrdiff_t)inner.count * inner.stride[TR_SRC];
+    return (size_t)outer.stride[TR_DST] == inner.count * (size_t)inner.stride[TR_DST] &&
+           (size_t)outer.stride[TR_SRC] == inner.count * (size_t)inner.stride[TR_SRC];
 }
 
 static void merge_axes(tr_nd *nd)
@@ -129,13 +129,13 @@ void tr_nd_sort(tr_nd *nd, tr_end end)
 
 tr_nd tr_nd_dense_at(const tr_nd *nd, tr_end end, char *memory)
 {
-    tr_nd packed = *nd;
-    packed.start[end] = memory;
+    tr_nd dense = *nd;
+    dense.start[end] = memory;
     size_t bytes = nd->width;
     for (size_t i = 0; i < nd->rank; bytes *= nd->axes[i++].count)
-        packed.axes[i].stride[end] = (ptrdiff_t)bytes;
-    merge_axes(&packed);
-    return packed;
+        dense.axes[i].stride[end] = (ptrdiff_t)bytes;
+    merge_axes(&dense);
+    return dense;
 }
 
 bool tr_nd_is_dense(const tr_nd *nd, tr_end end)
@@ -156,15 +156,15 @@ size_t tr_nd_bytes(const tr_nd *nd)
     return bytes;
 }
 
-tr_memory_span tr_nd_span(const tr_nd *nd, tr_end end)
+tr_reach tr_nd_reach(const tr_nd *nd, tr_end end)
 {
-    tr_memory_span span = {nd->start[end], nd->width};
+    tr_reach reach = {nd->start[end], nd->width};
     for (const tr_axis *axis = nd->axes; axis < nd->axes + nd->rank; axis++) {
-        size_t reach = (axis->count - 1) * tr_magnitude(axis->stride[end]);
-        span.start -= axis->stride[end] < 0 ? reach : 0;
-        span.bytes += reach;
+        const size_t length = (axis->count - 1) * tr_magnitude(axis->stride[end]);
+        reach.start -= axis->stride[end] < 0 ? length : 0;
+        reach.bytes += length;
     }
-    return span;
+    return reach;
 }
 
 bool tr_nd_stays_in_place(const tr_nd *nd)
@@ -178,35 +178,50 @@ bool tr_nd_stays_in_place(const tr_nd *nd)
 
 bool tr_nd_may_overlap(const tr_nd *nd)
 {
-    const tr_memory_span dst = tr_nd_span(nd, TR_DST);
-    const tr_memory_span src = tr_nd_span(nd, TR_SRC);
+    const tr_reach dst = tr_nd_reach(nd, TR_DST);
+    const tr_reach src = tr_nd_reach(nd, TR_SRC);
     return (uintptr_t)dst.start < (uintptr_t)src.start + src.bytes &&
            (uintptr_t)src.start < (uintptr_t)dst.start + dst.bytes;
 }
 
-tr_nd tr_nd_box(const tr_nd *nd, size_t offset, size_t most)
+/* Only the axes in use are written: this runs for each block of a copy. */
+void tr_nd_box(const tr_nd *nd, size_t offset, size_t most, tr_nd *box)
 {
     const size_t x = offset % nd->width;
-    tr_nd box = {{nd->start[TR_DST] + x, nd->start[TR_SRC] + x},
-                 .width = tr_min(nd->width - x, most)};
-    bool grows = box.width == nd->width;
+    box->start[TR_DST] = nd->start[TR_DST] + x;
+    box->start[TR_SRC] = nd->start[TR_SRC] + x;
+    box->width = tr_min(nd->width - x, most);
+    box->rank = 0;
+    bool grows = box->width == nd->width;
     size_t room = most / nd->width;
     size_t run = offset / nd->width;
     for (const tr_axis *axis = nd->axes; axis < nd->axes + nd->rank; axis++) {
         const size_t index = run % axis->count;
         run /= axis->count;
-        box.start[TR_DST] += (ptrdiff_t)index * axis->stride[TR_DST];
-        box.start[TR_SRC] += (ptrdiff_t)index * axis->stride[TR_SRC];
+        box->start[TR_DST] += (ptrdiff_t)index * axis->stride[TR_DST];
+        box->start[TR_SRC] += (ptrdiff_t)index * axis->stride[TR_SRC];
         if (!grows)
             continue;
-        tr_axis *taken = &box.axes[box.rank++];
+        tr_axis *taken = &box->axes[box->rank++];
         *taken = *axis;
         taken->count = tr_min(axis->count - index, room);
         grows = taken->count == axis->count;
         room /= taken->count;
     }
-    merge_axes(&box);
-    return box;
+    merge_axes(box);
+}
+
+void tr_nd_from_copy(const tr_copy *copy, tr_nd *nd)
+{
+    nd->start[TR_DST] = copy->dst.start;
+    nd->start[TR_SRC] = copy->src.start;
+    nd->width = copy->extent.width;
+    nd->rank = 2;
+    nd->axes[0] =
+        (tr_axis){copy->extent.rows, {(ptrdiff_t)copy->dst.pitch, (ptrdiff_t)copy->src.pitch}};
+    nd->axes[1] = (tr_axis){copy->extent.planes,
+                            {(ptrdiff_t)copy->dst.plane_pitch, (ptrdiff_t)copy->src.plane_pitch}};
+    merge_axes(nd);
 }
 
 static bool as_view(const tr_nd *nd, tr_end end, tr_view *view)
@@ -223,10 +238,10 @@ static bool as_view(const tr_nd *nd, tr_end end, tr_view *view)
     return true;
 }
 
-bool tr_nd_as_window(const tr_nd *nd, void *stream, tr_copy *window)
+bool tr_nd_as_copy(const tr_nd *nd, void *stream, tr_copy *copy)
 {
-    window->extent = (tailrace_extent){nd->width, nd->rank > 0 ? nd->axes[0].count : 1,
-                                       nd->rank > 1 ? nd->axes[1].count : 1};
-    window->stream = stream;
-    return nd->rank <= 2 && as_view(nd, TR_DST, &window->dst) && as_view(nd, TR_SRC, &window->src);
+    copy->extent = (tailrace_extent){nd->width, nd->rank > 0 ? nd->axes[0].count : 1,
+                                     nd->rank > 1 ? nd->axes[1].count : 1};
+    copy->stream = stream;
+    return nd->rank <= 2 && as_view(nd, TR_DST, &copy->dst) && as_view(nd, TR_SRC, &copy->src);
 }

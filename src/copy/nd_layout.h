@@ -49,25 +49,28 @@ bool tr_nd_is_dense(const tr_nd *nd, tr_end end);
 
 size_t tr_nd_bytes(const tr_nd *nd);
 
-typedef struct tr_memory_span {
+typedef struct tr_reach {
     char *start;
     size_t bytes;
-} tr_memory_span;
+} tr_reach;
 
 /* From the lowest byte at `end` to the highest. */
-tr_memory_span tr_nd_span(const tr_nd *nd, tr_end end);
+tr_reach tr_nd_reach(const tr_nd *nd, tr_end end);
 
 /* Whether every byte would go to where it is. */
 bool tr_nd_stays_in_place(const tr_nd *nd);
 
-/* Judged by the spans, so arrays that only interleave count too. */
+/* Judged by the lowest and the highest byte, so arrays that only interleave count too. */
 bool tr_nd_may_overlap(const tr_nd *nd);
 
 /* The largest box of at most `most` bytes that starts `offset` bytes into the numbering. It is part
  * of one run if either asks for that. */
-tr_nd tr_nd_box(const tr_nd *nd, size_t offset, size_t most);
+void tr_nd_box(const tr_nd *nd, size_t offset, size_t most, tr_nd *box);
+
+/* A checked copy of rows and planes that is not empty, with as few axes as its order allows. */
+void tr_nd_from_copy(const tr_copy *copy, tr_nd *nd);
 
 /* False unless both ends are rows and planes that rise in memory. */
-bool tr_nd_as_window(const tr_nd *nd, void *stream, tr_copy *window);
+bool tr_nd_as_copy(const tr_nd *nd, void *stream, tr_copy *copy);
 
 #endif

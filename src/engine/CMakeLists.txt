@@ -1,5 +1,5 @@
 target_sources(tailrace_objects PRIVATE
-  box.c
+  bounce.c
   plan.c
   ring.c
   route.c

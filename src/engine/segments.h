@@ -4,7 +4,8 @@
 
 #include <tailrace/file.h>
 
-#include "engine/box.h"
+#include "backend/backend.h"
+#include "engine/section.h"
 
 typedef struct tr_segment {
     size_t at; /* the number of its first byte */

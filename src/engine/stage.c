@@ -4,8 +4,8 @@
 #include "base/numa.h"
 #include "base/team.h"
 #include "base/thread.h"
+#include "engine/bounce.h"
 #include "engine/route.h"
-#include "memory/pages.h"
 
 /* One piece moving and two behind it keep the link busy while the caller looks away. */
 #define MAX_PIECES 3
@@ -239,20 +239,23 @@ tailrace_status tr_stage(const tr_scope *scope, const tr_transfer *transfer,
     return status;
 }
 
-static tailrace_status stage_without_ring(const tr_scope *scope, const tr_transfer *transfer,
-                                          const tr_copy_plan *plan)
+typedef struct unpinned_staging {
+    const tr_scope *scope;
+    const tr_transfer *transfer;
+    const tr_copy_plan *plan;
+} unpinned_staging;
+
+/* The bounce buffer serves as the staging area of the whole transfer. */
+static tailrace_status stage_in_buffer(void *context, tr_section *buffer)
 {
-    const size_t bytes = tr_round_up(plan->staging_bytes, TR_RING_SLOT_BYTES);
-    void *area;
-    TR_TRY(tr_pages_map(bytes, &area));
-    tailrace_status status = pass_through(scope, transfer, plan, area, bytes);
-    if (status != TAILRACE_OK) {
-        const tr_error_text cause = tr_error_save();
-        scope->backend->stream_wait(transfer->stream);
-        tr_error_restore(&cause);
-    }
-    tr_pages_unmap(area, bytes);
-    return status;
+    const unpinned_staging *s = context;
+    const tailrace_status status =
+        pass_through(s->scope, s->transfer, s->plan, buffer->staged, buffer->bytes);
+    if (status == TAILRACE_OK)
+        return TAILRACE_OK;
+    const tr_error_text cause = tr_error_save();
+    s->scope->backend->stream_wait(s->transfer->stream);
+    return tr_fail_as(status, &cause);
 }
 
 tailrace_status tr_stage_or_bounce(const tr_scope *scope, const tr_transfer *transfer,
@@ -265,7 +268,9 @@ tailrace_status tr_stage_or_bounce(const tr_scope *scope, const tr_transfer *tra
         TR_TRY(tr_stage(scope, transfer, &plan, &lease));
     } else {
         plan.streaming = false; /* the driver reads ordinary memory with the CPU */
-        TR_TRY(stage_without_ring(scope, transfer, &plan));
+        const size_t bytes = tr_round_up(plan.staging_bytes, TR_RING_SLOT_BYTES);
+        TR_TRY(tr_bounce(bytes, bytes, stage_in_buffer, &(unpinned_staging){scope, transfer, &plan},
+                         NULL));
     }
     tr_route_add(plan.route, transfer->payload);
     return TAILRACE_OK;

@@ -9,8 +9,10 @@
 
 #include <tailrace/batch.h>
 
+#include "backend/backend.h"
+#include "base/copy_loop.h"
 #include "base/error.h"
-#include "engine/box.h"
+#include "engine/section.h"
 
 /* Tells the program how far a batch has come. A batch may be several transfers. */
 typedef struct tr_meter {

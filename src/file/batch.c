@@ -4,10 +4,9 @@
 #include "backend/stream.h"
 #include "base/sized.h"
 #include "copy/copy.h"
+#include "engine/bounce.h"
 #include "file/file.h"
 #include "file/move.h"
-
-#define PIPE_BOUNCE_BYTES (4 * TR_MIB)
 
 /* The driver need not be asked about a range in the allocation of the one `before`, if any. */
 static tailrace_status locate(const tr_file_batch *b, tailrace_file_range range,
@@ -131,27 +130,26 @@ tailrace_status tr_file_write_host(tailrace_file *file, uint64_t offset, const v
     return bytes > 0 ? tr_file_batch_move(&(tr_file_batch){0}, &only, 1) : TAILRACE_OK;
 }
 
-/* Nothing can be numbered ahead of an end that is not known. */
-static tailrace_status pour_to_device(const tr_file_batch *b, tailrace_file_range range,
-                                      size_t *got)
+typedef struct pipe_read {
+    const tr_file_batch *batch;
+    tailrace_file_range range;
+} pipe_read;
+
+static tailrace_status pass_to_device(void *context, tr_section *section)
 {
-    char *bounce = malloc(PIPE_BOUNCE_BYTES);
-    if (!bounce)
-        return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory to read a pipe into");
-    tailrace_status status = TAILRACE_OK;
-    size_t done = 0;
-    for (size_t part = PIPE_BOUNCE_BYTES; status == TAILRACE_OK && part == PIPE_BOUNCE_BYTES;) {
-        status = tr_file_read_host(range.file, range.offset + done, bounce,
-                                   tr_min(range.bytes - done, PIPE_BOUNCE_BYTES), &part);
-        if (status == TAILRACE_OK)
-            status = tailrace_memcpy_async((char *)range.address + done, bounce, part, b->stream);
-        done += part;
-    }
-    free(bounce);
-    TR_TRY(status);
-    TR_TRY(b->scope->backend->stream_wait(b->stream));
-    *got = done;
-    return TAILRACE_OK;
+    const pipe_read *read = context;
+    TR_TRY(tr_file_read_host(read->range.file, read->range.offset + section->offset,
+                             section->staged, section->bytes, &section->bytes));
+    return tailrace_memcpy_async((char *)read->range.address + section->offset, section->staged,
+                                 section->bytes, read->batch->stream);
+}
+
+/* The staging loop needs to know a transfer's size, which a pipe does not tell. */
+static tailrace_status read_pipe_to_device(const tr_file_batch *b, tailrace_file_range range,
+                                           size_t *got)
+{
+    TR_TRY(tr_bounce(range.bytes, TR_BOUNCE_BYTES, pass_to_device, &(pipe_read){b, range}, got));
+    return b->scope->backend->stream_wait(b->stream);
 }
 
 static tailrace_status read_pipe(const tr_file_batch *b, tailrace_file_range range, size_t *got)
@@ -160,7 +158,7 @@ static tailrace_status read_pipe(const tr_file_batch *b, tailrace_file_range ran
     TR_TRY(await_turn(b));
     TR_TRY(locate(b, range, NULL, &located));
     return located.on_device
-               ? pour_to_device(b, range, got)
+               ? read_pipe_to_device(b, range, got)
                : tr_file_read_host(range.file, range.offset, range.address, range.bytes, got);
 }
 

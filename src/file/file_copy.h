@@ -15,6 +15,6 @@ typedef struct tr_file_copy_request {
     size_t earlier_bytes;        /* of the same work, which the progress counts as done */
 } tr_file_copy_request;
 
-tailrace_status tr_file_copy(const tr_file_copy_request *pour, size_t *poured);
+tailrace_status tr_file_copy(const tr_file_copy_request *request, size_t *copied);
 
 #endif

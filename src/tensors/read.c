@@ -8,6 +8,7 @@
 #include "base/host.h"
 #include "base/sized.h"
 #include "base/team.h"
+#include "engine/bounce.h"
 #include "file/file.h"
 #include "tensors/tensors.h"
 
@@ -67,23 +68,27 @@ tailrace_status tr_tensors_read_part(const tailrace_tensors *tensors,
     return TAILRACE_OK;
 }
 
-static tailrace_status pass_parts(const tailrace_tensors *tensors,
-                                  const tailrace_file_range *ranges, size_t count,
-                                  const tailrace_batch_options *options, char *part)
+typedef struct swapped_read {
+    const tailrace_tensors *tensors;
+    const tailrace_file_range *ranges;
+    size_t count;
+    const tailrace_batch_options *options;
+} swapped_read;
+
+static tailrace_status pass_swapped(void *context, tr_section *section)
 {
-    const tr_stored_tensor *array = tensors->catalog.tensors.items;
-    const size_t bytes = array->tensor.bytes;
-    for (size_t offset = 0; offset < bytes; offset += TR_TENSORS_PART_BYTES) {
-        const size_t length = tr_min(bytes - offset, TR_TENSORS_PART_BYTES);
-        TR_TRY(tr_tensors_read_part(tensors, array, offset, part, length));
-        for (size_t i = 0; i < count; i++)
-            TR_TRY(tailrace_memcpy_async((char *)ranges[i].address + offset, part, length,
-                                         options->stream));
-        TR_TRY(tailrace_stream_wait(options->stream));
-        if (options->progress &&
-            !options->progress((offset + length) * count, bytes * count, options->user))
-            return TR_FAIL(TAILRACE_ERROR_CANCELLED, "the progress callback cancelled the read");
-    }
+    const swapped_read *read = context;
+    const tailrace_batch_options *options = read->options;
+    const tr_stored_tensor *array = read->tensors->catalog.tensors.items;
+    TR_TRY(tr_tensors_read_part(read->tensors, array, section->offset, section->staged,
+                                section->bytes));
+    for (size_t i = 0; i < read->count; i++)
+        TR_TRY(tailrace_memcpy_async((char *)read->ranges[i].address + section->offset,
+                                     section->staged, section->bytes, options->stream));
+    TR_TRY(tailrace_stream_wait(options->stream));
+    if (options->progress && !options->progress((section->offset + section->bytes) * read->count,
+                                                array->tensor.bytes * read->count, options->user))
+        return TR_FAIL(TAILRACE_ERROR_CANCELLED, "the progress callback cancelled the read");
     return TAILRACE_OK;
 }
 
@@ -94,12 +99,8 @@ static tailrace_status read_swapped(const tailrace_tensors *tensors,
 {
     /* As any read does, this waits for the stream's turn, and refuses a capture. */
     TR_TRY(tailrace_file_read(ranges->file, 0, NULL, 0, options->stream));
-    char *part = malloc(tr_min(ranges->bytes, TR_TENSORS_PART_BYTES));
-    if (!part)
-        return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory to change the byte order in");
-    const tailrace_status status = pass_parts(tensors, ranges, count, options, part);
-    free(part);
-    return status;
+    return tr_bounce(ranges->bytes, TR_TENSORS_PART_BYTES, pass_swapped,
+                     &(swapped_read){tensors, ranges, count, options}, NULL);
 }
 
 static tailrace_status read_ranges(const tailrace_tensors *tensors,
