@@ -23,6 +23,7 @@ typedef struct tailrace_batch_options {
      * it waiting. It must not call Tailrace or CUDA. May be NULL. */
     tailrace_progress *progress;
     void *user;
+    bool durable; /* only saves heed it: as for tailrace_file_commit */
 } tailrace_batch_options;
 
 typedef struct tailrace_copy_range {

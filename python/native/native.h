@@ -79,7 +79,10 @@ bool tr_py_must_stop(void);
 
 static inline tailrace_batch_options tr_py_batch_options(tr_py_call *job, void *stream)
 {
-    return (tailrace_batch_options){sizeof(tailrace_batch_options), stream, tr_py_progress, job};
+    return (tailrace_batch_options){.struct_size = sizeof(tailrace_batch_options),
+                                    .stream = stream,
+                                    .progress = tr_py_progress,
+                                    .user = job};
 }
 
 /* Waiting for a stream that is being captured, or tying it to another, would ruin the capture. */

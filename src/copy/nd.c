@@ -184,8 +184,9 @@ static tailrace_status run(const job *j, const tailrace_nd_range *ranges, size_t
             return status;
         }
     }
-    const tailrace_batch_options options = {sizeof options, j->stream,
-                                            j->meter->progress ? report_batch : NULL, j->meter};
+    const tailrace_batch_options options = {sizeof options, .stream = j->stream,
+                                            .progress = j->meter->progress ? report_batch : NULL,
+                                            .user = j->meter};
     TR_TRY(tailrace_memcpy_batch(flat, count, &options));
     for (size_t i = 0; i < count; i++) {
         if (flat[i].bytes == 0)

@@ -151,6 +151,11 @@ void tailrace_file_close(tailrace_file *file)
     free(file);
 }
 
+void tr_file_mark_failed(tailrace_file *file)
+{
+    atomic_store(&file->spoilt, true);
+}
+
 tr_fd_path tr_file_path_of(int fd)
 {
     tr_fd_path path;

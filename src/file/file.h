@@ -70,6 +70,9 @@ tr_fd_path tr_file_path_of(int fd);
 tailrace_status tr_file_create(const char *path, int source, tr_temporary *temporary,
                                tailrace_file **file);
 
+/* For work that failed and left the file incomplete: from now on, a commit is refused. */
+void tr_file_mark_failed(tailrace_file *file);
+
 /* Safe in a signal handler. */
 void tr_temporary_remove(tr_temporary *temporary);
 

@@ -238,6 +238,6 @@ tailrace_status tr_file_batch_move(tr_file_batch *b, tr_located_range *ranges, s
     tr_segments_destroy(&b->in_memory);
     tr_segments_destroy(&b->in_files);
     for (size_t i = 0; i < count && !b->reading && status != TAILRACE_OK; i++)
-        atomic_store(&ranges[i].range.file->spoilt, true);
+        tr_file_mark_failed(ranges[i].range.file);
     return status;
 }

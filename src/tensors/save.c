@@ -43,7 +43,7 @@ static tailrace_status fill_file(tailrace_file *file, const contents *all,
     TR_TRY(tailrace_file_reserve(file, bytes));
     TR_TRY(tr_file_write_host(file, 0, all->header, all->header_bytes));
     TR_TRY(tailrace_file_write_batch(all->ranges, all->count, options));
-    return tailrace_file_commit(file, false);
+    return tailrace_file_commit(file, options->durable);
 }
 
 /* Frees the header. */
@@ -51,9 +51,12 @@ static tailrace_status write_file(const char *path, const contents *all,
                                   const tailrace_batch_options *options)
 {
     tailrace_file *file = NULL;
-    tailrace_status status = tailrace_file_create(path, &file);
+    tailrace_batch_options ours;
+    tailrace_status status = TR_SIZED_READ(tailrace_batch_options, options, &ours);
     if (status == TAILRACE_OK)
-        status = fill_file(file, all, options);
+        status = tailrace_file_create(path, &file);
+    if (status == TAILRACE_OK)
+        status = fill_file(file, all, &ours);
     tailrace_file_close(file);
     free(all->header);
     return status;

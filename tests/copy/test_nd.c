@@ -205,7 +205,8 @@ TEST(progress_counts_flat_and_strided_ranges_together_and_can_cancel)
         {dst + 6, src, 1, 2, (size_t[]){2, 3}, NULL, NULL},
     };
     size_t seen[3] = {0, 0, false};
-    const tailrace_batch_options options = {sizeof options, NULL, note_progress, seen};
+    const tailrace_batch_options options = {sizeof options, .progress = note_progress,
+                                            .user = seen};
     assert_fails(tailrace_memcpy_nd(ranges, 3, &options), TAILRACE_ERROR_CANCELLED, "cancelled");
     assert_int_equal(dst[0], 0);
 
