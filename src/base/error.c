@@ -42,6 +42,7 @@ void tr_error_set(const char *format, ...)
     va_start(arguments, format);
     set_message(0, NULL, format, arguments);
     va_end(arguments);
+    last_error.has_path = false;
 }
 
 tailrace_status tr_fail_io(int number, const char *format, ...)
@@ -51,7 +52,33 @@ tailrace_status tr_fail_io(int number, const char *format, ...)
     va_start(arguments, format);
     set_message(number, strerror_r(number, cause, sizeof cause), format, arguments);
     va_end(arguments);
+    last_error.has_path = false;
     return TAILRACE_ERROR_IO;
+}
+
+tailrace_status tr_fail_file(int number, const char *path, const char *format, ...)
+{
+    char cause[128];
+    va_list arguments;
+    va_start(arguments, format);
+    set_message(number, strerror_r(number, cause, sizeof cause), format, arguments);
+    va_end(arguments);
+    tr_error_prefix("%s", path);
+    tr_error_set_path(path);
+    return TAILRACE_ERROR_IO;
+}
+
+void tr_error_set_path(const char *path)
+{
+    const size_t bytes = strlen(path) + 1;
+    last_error.has_path = bytes <= sizeof last_error.path;
+    if (last_error.has_path)
+        memmove(last_error.path, path, bytes);
+}
+
+const char *tr_error_path(void)
+{
+    return last_error.has_path ? last_error.path : NULL;
 }
 
 void tr_error_prefix(const char *format, ...)

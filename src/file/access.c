@@ -79,8 +79,8 @@ static tailrace_status retry(const tr_file_access *access, short event, uint64_t
         return await_pipe(access, event);
     if (errno == EINTR)
         return TAILRACE_OK;
-    return tr_fail_io(errno, "%s: cannot %s at byte %" PRIu64, access->file->name,
-                      event == POLLIN ? "read" : "write", offset);
+    return tr_fail_file(errno, access->file->name, "cannot %s at byte %" PRIu64,
+                        event == POLLIN ? "read" : "write", offset);
 }
 
 static tailrace_status read_until_end(tr_file_access access, size_t *done)

@@ -35,7 +35,7 @@ static const char *choose_temporary_name(tailrace_file *file)
 
 static tailrace_status cannot_write(const tailrace_file *file)
 {
-    return tr_fail_io(errno, "%s: cannot write", file->name);
+    return tr_fail_file(errno, file->name, "cannot write");
 }
 
 /* The helpers that return a bool set errno. */
@@ -237,7 +237,7 @@ tailrace_status tailrace_file_commit(tailrace_file *file, bool durable)
 {
     TR_REQUIRE(file);
     if (atomic_load(&file->spoilt))
-        return tr_fail_io(EIO, "%s: not kept, as a write to it has failed", file->name);
+        return tr_fail_file(EIO, file->name, "not kept, as a write to it has failed");
     if (!flush(file, durable || file->replaces_source) || (file->folder >= 0 && !publish(file)))
         return cannot_write(file);
     leave_folder(file);

@@ -58,9 +58,9 @@ tailrace_status tr_file_inspect(tailrace_file *file)
     struct stat facts;
     const int flags = fcntl(file->fd, F_GETFL);
     if (flags < 0 || fstat(file->fd, &facts) != 0)
-        return tr_fail_io(errno, "%s: cannot open", file->name);
+        return tr_fail_file(errno, file->name, "cannot open");
     if (S_ISDIR(facts.st_mode))
-        return tr_fail_io(EISDIR, "%s: cannot read", file->name);
+        return tr_fail_file(EISDIR, file->name, "cannot read");
     file->mode = facts.st_mode;
     file->readable = (flags & O_ACCMODE) != O_WRONLY;
     file->writable = (flags & O_ACCMODE) != O_RDONLY;
@@ -103,7 +103,7 @@ static tailrace_status adopt(tailrace_file *made, int fd, tailrace_file **file)
 {
     made->fd = fd;
     return tr_file_deliver(
-        made, fd >= 0 ? tr_file_inspect(made) : tr_fail_io(errno, "%s: cannot open", made->name),
+        made, fd >= 0 ? tr_file_inspect(made) : tr_fail_file(errno, made->name, "cannot open"),
         file);
 }
 
@@ -167,7 +167,7 @@ tailrace_status tr_file_size(const tailrace_file *file, uint64_t *bytes)
 {
     struct stat facts;
     if (fstat(file->fd, &facts) != 0)
-        return tr_fail_io(errno, "%s: cannot read", file->name);
+        return tr_fail_file(errno, file->name, "cannot read");
     *bytes = tr_minus((size_t)facts.st_size, file->base);
     return TAILRACE_OK;
 }

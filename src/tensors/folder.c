@@ -43,13 +43,13 @@ static tailrace_status survey(const char *folder, candidates *best)
 {
     DIR *listing = opendir(folder);
     if (!listing)
-        return tr_fail_io(errno, "%s: cannot list", folder);
+        return tr_fail_file(errno, folder, "cannot list");
     const struct dirent *entry;
     while (errno = 0, (entry = readdir(listing)))
         consider(entry->d_name, best);
     const int number = errno;
     closedir(listing);
-    return number ? tr_fail_io(number, "%s: cannot list", folder) : TAILRACE_OK;
+    return number ? tr_fail_file(number, folder, "cannot list") : TAILRACE_OK;
 }
 
 tailrace_status tr_folder_choose(const char *folder, char path[PATH_MAX])

@@ -61,17 +61,20 @@ static tailrace_status open_shard(const checkpoint *all, const char *name, tailr
     const int folder_length = slash ? (int)(slash + 1 - all->path) : 0;
     char path[PATH_MAX];
     if (snprintf(path, sizeof path, "%.*s%s", folder_length, all->path, name) >= PATH_MAX)
-        return tr_fail_io(ENAMETOOLONG, "%s: cannot open the shard " TR_NAME, all->path, name);
+        return tr_fail_file(ENAMETOOLONG, all->path, "cannot open the shard " TR_NAME, name);
     struct stat facts;
-    if (stat(path, &facts) != 0)
-        return tr_fail_io(errno, "%s: cannot open the shard " TR_NAME, all->path, name);
+    if (stat(path, &facts) != 0) {
+        tr_fail_file(errno, all->path, "cannot open the shard " TR_NAME, name);
+        tr_error_set_path(path);
+        return TAILRACE_ERROR_IO;
+    }
     if (!S_ISREG(facts.st_mode)) /* to open a pipe is to wait for a writer */
         return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "%s: the shard " TR_NAME " is not a plain file",
                        all->path, name);
     const tailrace_status status = tailrace_file_open(path, file);
     if (status != TAILRACE_OK && tailrace_last_errno() == EMFILE)
-        return tr_fail_io(EMFILE, "%s: `ulimit -n` is too low to keep its %zu shards open",
-                          all->path, all->index->shards.count);
+        return tr_fail_file(EMFILE, all->path, "`ulimit -n` is too low to keep its %zu shards open",
+                            all->index->shards.count);
     return status;
 }
 

@@ -43,7 +43,7 @@ static tailrace_status create_in_memory(const char *name, tailrace_file **file)
 {
     const int fd = memfd_create("tailrace", MFD_CLOEXEC);
     if (fd < 0)
-        return tr_fail_io(errno, "%s: cannot keep it in memory", name);
+        return tr_fail_file(errno, name, "cannot keep it in memory");
     const tailrace_status status = tailrace_file_wrap(fd, name, file);
     close(fd);
     return status;
