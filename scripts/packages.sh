@@ -89,3 +89,15 @@ install_venv() {
         "$venv/bin/pip" install --quiet --retries 1 --requirement "$requirements" >&2 &&
         cp "$requirements" "$venv/requirements.txt"
 }
+
+# uv unpacks these gigabytes much faster than pip, and compiles no bytecode.
+install_frameworks() {
+    local wanted=${requirements%-dev.txt}-frameworks.txt
+    install_venv || return
+    cmp -s "$wanted" "$venv/requirements-frameworks.txt" && return
+    echo "Installing the frameworks with uv into $venv" >&2
+    "$venv/bin/pip" install --quiet --retries 1 'uv>=0.13' >&2 &&
+        "$venv/bin/uv" pip install --quiet --system-certs --no-cache --python "$venv/bin/python" \
+            --requirement "$wanted" >&2 &&
+        cp "$wanted" "$venv/requirements-frameworks.txt"
+}

@@ -36,6 +36,10 @@ function(tailrace_add_test name)
     add_test(NAME ${name}.${place} COMMAND ${command})
     set_tests_properties(${name}.${place} PROPERTIES
       ENVIRONMENT "${environment}" LABELS ${label} SKIP_RETURN_CODE 77 TIMEOUT 300)
+    # The long tests start first, so that none is left to run alone at the end.
+    if(command MATCHES "pytest|compute-sanitizer")
+      set_tests_properties(${name}.${place} PROPERTIES COST 60)
+    endif()
   endforeach()
 endfunction()
 
