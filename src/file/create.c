@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -27,7 +28,7 @@ void tr_temporary_remove(tr_temporary *temporary)
 static const char *choose_temporary_name(tailrace_file *file)
 {
     tr_temporary *temporary = file->temporary;
-    snprintf(temporary->name, sizeof temporary->name, ".tailrace-%d-%jx", gettid(),
+    snprintf(temporary->name, sizeof temporary->name, ".tailrace-%ld-%jx", syscall(SYS_gettid),
              (uintmax_t)tr_now_ns());
     atomic_store(&temporary->folder, file->folder);
     return temporary->name;
