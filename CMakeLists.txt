@@ -9,7 +9,7 @@ project(tailrace
 
 option(BUILD_TESTING "Build the tests and the simulated driver" ON)
 option(TAILRACE_WERROR "Treat warnings as errors" OFF)
-set(TAILRACE_CUDA AUTO CACHE STRING "Compile the built-in GPU kernels: AUTO, ON or OFF")
+set(TAILRACE_CUDA AUTO CACHE STRING "Use nvcc, for the sort and for machine code: AUTO, ON or OFF")
 set(TAILRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 # A wheel's command and libraries go to the environment's bin/ and lib/, as under any other prefix.

@@ -1,10 +1,11 @@
-# Compiles GPU kernels to fatbins and embeds them in C. CMake's CUDA language stays off, so that
-# neither library nor command needs the CUDA runtime or libstdc++: the driver loads the image.
+# Embeds GPU kernels in C. Their PTX is committed (see scripts/ptx.sh), so every build has them.
+# Where there is nvcc, it assembles that PTX ahead of time, and compiles the sort. CMake's CUDA
+# language stays off, so that neither library nor command needs the CUDA runtime or libstdc++.
 #
 # Sets TAILRACE_HAVE_CUDA and, where it is true, TAILRACE_NVCC and TAILRACE_CUDA_INCLUDE_DIR.
 
 set(TAILRACE_CUDA_ARCHITECTURES "" CACHE STRING
-  "GPUs to compile for, such as 80;90, with PTX for the oldest. Empty: all that nvcc knows")
+  "GPUs to make machine code for, such as 80;90. Others get PTX. Empty: all that nvcc knows")
 
 # Sets `problem` to why nvcc cannot be used, or to nothing.
 function(_tailrace_find_nvcc problem)
@@ -76,7 +77,7 @@ endif()
 
 if(cuda_problem)
   set(TAILRACE_HAVE_CUDA OFF CACHE INTERNAL "")
-  message(STATUS "GPU kernels: none, as ${cuda_problem}")
+  message(STATUS "GPU kernels: PTX only, and no sort, as ${cuda_problem}")
 else()
   set(TAILRACE_HAVE_CUDA ON CACHE INTERNAL "")
   set(tailrace_architectures ${TAILRACE_CUDA_ARCHITECTURES})
@@ -84,16 +85,20 @@ else()
     _tailrace_default_architectures(tailrace_architectures)
   endif()
   list(SORT tailrace_architectures COMPARE NATURAL)
-  message(STATUS "GPU kernels: by ${TAILRACE_NVCC} for ${tailrace_architectures}")
+  message(STATUS "GPU kernels: PTX, and machine code by ${TAILRACE_NVCC} for ${tailrace_architectures}")
 endif()
 
 function(_tailrace_nvcc_flags result)
+  cmake_parse_arguments(PARSE_ARGV 1 with PTX "" "")
   # All machine code comes from the oldest architecture's PTX, so the slow front end runs once.
   list(GET tailrace_architectures 0 oldest)
   list(JOIN tailrace_architectures ",sm_" machine_code)
-  set(flags -std=c++17 -Wno-deprecated-gpu-targets -I${PROJECT_SOURCE_DIR}
-    -I${PROJECT_SOURCE_DIR}/src
-    -Xfatbin=-compress-all -arch=compute_${oldest} -code=sm_${machine_code},compute_${oldest})
+  set(more_code "")
+  if(with_PTX)
+    set(more_code ,compute_${oldest})
+  endif()
+  set(flags -Wno-deprecated-gpu-targets -Xfatbin=-compress-all
+    -arch=compute_${oldest} -code=sm_${machine_code}${more_code})
   if(TAILRACE_WERROR)
     list(APPEND flags -Werror=all-warnings)
   endif()
@@ -111,40 +116,53 @@ function(tailrace_embed_file target file symbol)
     COMMAND ${CMAKE_COMMAND} -DINPUT=${file} -DOUTPUT=${embedded} -DSYMBOL=${symbol} -P ${embed}
     DEPENDS ${file} ${embed} VERBATIM)
   target_sources(${target} PRIVATE ${embedded})
+  # The target may belong to another folder, whose rules do not include the command above.
+  get_target_property(home ${target} SOURCE_DIR)
+  if(NOT home STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+    add_custom_target(embed_${symbol} DEPENDS ${embedded})
+    add_dependencies(${target} embed_${symbol})
+  endif()
 endfunction()
 
-# tailrace_embed_kernels(TARGET SOURCE SYMBOL)
+# tailrace_embed_kernels(TARGET PTX SYMBOL)
 #
-# Defines `const void *const SYMBOL` in TARGET: the image of the .cu file SOURCE, for
-# tailrace_kernel_options. It is NULL in a build without CUDA.
-function(tailrace_embed_kernels target source symbol)
-  if(NOT TAILRACE_HAVE_CUDA)
-    set(absent ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
-    file(CONFIGURE OUTPUT ${absent} CONTENT "const void *const ${symbol} = 0;\n")
-    target_sources(${target} PRIVATE ${absent})
-    return()
+# Defines `const tr_gpu_code SYMBOL` in TARGET, for TR_BUILTIN.
+function(tailrace_embed_kernels target ptx symbol)
+  cmake_path(ABSOLUTE_PATH ptx)
+  tailrace_embed_file(${target} ${ptx} ${symbol}_ptx)
+  set(assembled NULL)
+  if(TAILRACE_HAVE_CUDA)
+    _tailrace_nvcc_flags(flags)
+    set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.fatbin)
+    add_custom_command(OUTPUT ${fatbin}
+      COMMAND ${TAILRACE_NVCC} -fatbin ${flags} -o ${fatbin} ${ptx} DEPENDS ${ptx} VERBATIM)
+    tailrace_embed_file(${target} ${fatbin} ${symbol}_fatbin)
+    set(assembled &${symbol}_fatbin)
   endif()
 
-  _tailrace_nvcc_flags(flags)
-  cmake_path(ABSOLUTE_PATH source)
-  set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.fatbin)
-  add_custom_command(OUTPUT ${fatbin}
-    COMMAND ${TAILRACE_NVCC} -fatbin -lineinfo ${flags} -MD -MF ${fatbin}.d -o ${fatbin} ${source}
-    DEPENDS ${source} DEPFILE ${fatbin}.d VERBATIM)
-  tailrace_embed_file(${target} ${fatbin} ${symbol})
+  set(definition ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
+  file(CONFIGURE OUTPUT ${definition} CONTENT [[
+#include "kernels/builtin.h"
+extern const void *const ${symbol}_ptx, *const ${symbol}_fatbin;
+const tr_gpu_code ${symbol} = {&${symbol}_ptx, ${assembled}};
+]])
+  target_sources(${target} PRIVATE ${definition})
 endfunction()
 
 # tailrace_add_gpu_module(TARGET SOURCE NAME)
 #
 # Builds and installs lib/NAME from a .cu file that needs the CUDA runtime, which is linked into it.
 function(tailrace_add_gpu_module target source name)
-  _tailrace_nvcc_flags(flags)
+  _tailrace_nvcc_flags(flags PTX)
   cmake_path(ABSOLUTE_PATH source)
   set(module ${PROJECT_BINARY_DIR}/lib/${name})
   set(depfile ${CMAKE_CURRENT_BINARY_DIR}/${name}.d)
+  # The device link is not needed, and it races under --threads: nvcc starts one nvlink for each
+  # architecture, and gives them all the same temporary file to write.
   add_custom_command(OUTPUT ${module}
     COMMAND ${CMAKE_COMMAND} -E make_directory ${PROJECT_BINARY_DIR}/lib
-    COMMAND ${TAILRACE_NVCC} -shared -O2 --threads=0 ${flags} -I${PROJECT_SOURCE_DIR}/include
+    COMMAND ${TAILRACE_NVCC} -shared --no-device-link --threads=0 -O2 -std=c++17 ${flags}
+      -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include
       -Xcompiler=-fPIC,-fvisibility=hidden -Xlinker=--exclude-libs=ALL
       -MD -MF ${depfile} -o ${module} ${source}
     DEPENDS ${source} DEPFILE ${depfile} VERBATIM)

@@ -1,11 +1,10 @@
 # The library: compiled once, and linked both shared and static. It needs libc alone.
 
 add_library(tailrace_objects OBJECT)
-foreach(folder base backend memory engine copy file async pipeline frames formats tensors)
+foreach(folder base backend memory kernels engine copy file async pipeline frames formats tensors)
   add_subdirectory(${folder})
 endforeach()
 target_include_directories(tailrace_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
-tailrace_embed_file(tailrace_objects copy/nd_on_device.ptx tr_nd_image)
 
 add_library(tailrace SHARED $<TARGET_OBJECTS:tailrace_objects>)
 add_library(tailrace_static STATIC $<TARGET_OBJECTS:tailrace_objects>)

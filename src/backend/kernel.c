@@ -1,6 +1,5 @@
-#include <tailrace/kernel.h>
+#include "backend/kernel.h"
 
-#include <pthread.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,18 +21,11 @@
 /* Enough tasks to even out the threads, few enough that claiming them costs nothing. */
 #define TASKS_PER_THREAD 16
 
-typedef struct loaded_image {
-    struct loaded_image *next;
+typedef struct tr_loaded_image {
+    struct tr_loaded_image *next;
     tr_context context;
     tr_module module;
 } loaded_image;
-
-struct tailrace_kernel {
-    tailrace_kernel_options code;
-    pthread_mutex_t lock; /* guards `loaded` */
-    loaded_image *loaded;
-    char name[];
-};
 
 /* All that a twin needs, in one piece that the back end copies. */
 typedef struct twin_call {
@@ -123,6 +115,15 @@ static tailrace_status launch_twin(const tr_scope *scope, const tailrace_kernel 
                                        offsetof(twin_call, argument) + launch->argument_bytes);
 }
 
+static tailrace_status load(const tr_backend *backend, const tailrace_kernel *kernel,
+                            tr_module *module)
+{
+    if (kernel->assembled &&
+        backend->module_load(kernel->assembled, kernel->name, module) == TAILRACE_OK)
+        return TAILRACE_OK;
+    return backend->module_load(kernel->code.image, kernel->name, module);
+}
+
 /* Call with the kernel's lock held. */
 static tailrace_status find_module(const tr_scope *scope, tailrace_kernel *kernel,
                                    tr_module *module)
@@ -134,7 +135,7 @@ static tailrace_status find_module(const tr_scope *scope, tailrace_kernel *kerne
         image = image->next;
 
     if (!image || image->context.life != context.life) {
-        TR_TRY(scope->backend->module_load(kernel->code.image, kernel->name, module));
+        TR_TRY(load(scope->backend, kernel, module));
         if (!image) {
             image = malloc(sizeof *image);
             if (!image) {

@@ -93,7 +93,7 @@ static tailrace_status copy_slice(const job *j, const tr_nd *nd, const tr_place 
         return tr_copy_run(&rows, false);
     if (by_kernel) {
         tr_route_add(TAILRACE_ROUTE_NOT_PAGEABLE, tr_nd_bytes(nd));
-        return tr_nd_move_on_device(nd, j->stream);
+        return tr_nd_move_on_device(j->scope, nd, j->stream);
     }
 
     const tr_end host = tr_space_is_host(places[TR_DST].space) ? TR_DST : TR_SRC;

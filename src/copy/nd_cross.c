@@ -84,9 +84,9 @@ static tailrace_status cross_slab(const tr_scope *scope, const tr_nd *slab, tr_e
     const tr_nd on_link = tr_nd_dense_at(slab, tr_other_end(host), scratch);
     const tr_nd on_device = tr_nd_dense_at(slab, host, scratch);
     if (host == TR_DST)
-        TR_TRY(tr_nd_move_on_device(&on_device, stream));
+        TR_TRY(tr_nd_move_on_device(scope, &on_device, stream));
     TR_TRY(cross_dense(scope, &on_link, host, stream));
-    return host == TR_SRC ? tr_nd_move_on_device(&on_device, stream) : TAILRACE_OK;
+    return host == TR_SRC ? tr_nd_move_on_device(scope, &on_device, stream) : TAILRACE_OK;
 }
 
 static tailrace_status take_scratch(void *stream, size_t *bytes, tailrace_buffer **scratch)

@@ -1,6 +1,6 @@
 /* Moving a strided array across the link.
  *
- * It crosses packed, in the order in which it lies in the host's memory, so that the CPU never
+ * It crosses dense, in the order in which it lies in the host's memory, so that the CPU never
  * transposes. Where the device wants it otherwise, it passes through scratch memory there, a slab
  * at a time, and a kernel puts it in place. */
 #ifndef TR_COPY_ND_CROSS_H

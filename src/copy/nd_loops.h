@@ -2,6 +2,7 @@
 #ifndef TR_COPY_ND_LOOPS_H
 #define TR_COPY_ND_LOOPS_H
 
+#include "backend/backend.h"
 #include "copy/nd_layout.h"
 
 /* On the calling thread alone, in the order of the numbering. */
@@ -10,7 +11,7 @@ void tr_nd_move(const tr_nd *nd);
 /* By the team, in tiles that keep both ends in the cache. */
 void tr_nd_move_by_team(const tr_nd *nd);
 
-/* Enqueues a kernel. Both ends must be in reach of the stream's device. */
-tailrace_status tr_nd_move_on_device(const tr_nd *nd, void *stream);
+/* Only enqueues. Both ends must be in reach of the scope's device. */
+tailrace_status tr_nd_move_on_device(const tr_scope *scope, const tr_nd *nd, void *stream);
 
 #endif

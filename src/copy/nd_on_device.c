@@ -1,102 +1,73 @@
-/* A thread moves a unit: the most bytes, up to 16, that every address is aligned to. Neighbouring
- * threads write neighbouring units. That is no tuned transpose, but many times faster than a link.
- */
+/* Moving a strided array within one device: by a kernel or, where that cannot load, by the driver's
+ * own copies. */
 #include "copy/nd_loops.h"
 
-#include <stdatomic.h>
-#include <string.h>
-
-#include <tailrace/kernel.h>
-
+#include "backend/backend.h"
 #include "base/error.h"
-
-#define MAX_UNIT 16
-#define BLOCK_THREADS 256
-#define MAX_BLOCKS (1 << 20)
-
-extern const void *const tr_nd_image;
-
-typedef struct argument {
-    char *dst;
-    const char *src;
-    size_t units;
-    size_t unit_bytes;
-    size_t rank; /* at least 1 */
-    tr_axis axes[TAILRACE_MAX_DIMENSIONS];
-} argument;
-
-_Static_assert(sizeof(argument) == 1576 && offsetof(argument, axes) == 40 && sizeof(tr_axis) == 24,
-               "nd_on_device.ptx has these offsets");
-
-static void move_unit(const argument *a, size_t unit)
-{
-    char *dst = a->dst;
-    const char *src = a->src;
-    for (size_t i = 0; i < a->rank; unit /= a->axes[i++].count) {
-        const ptrdiff_t index = (ptrdiff_t)(unit % a->axes[i].count);
-        dst += index * a->axes[i].stride[TR_DST];
-        src += index * a->axes[i].stride[TR_SRC];
-    }
-    memcpy(dst, src, a->unit_bytes);
-}
-
-static void twin(const tailrace_launch *launch, tailrace_dim3 block)
-{
-    const argument *a = launch->argument;
-    const size_t all_threads = (size_t)launch->grid.x * BLOCK_THREADS;
-    for (size_t first = (size_t)block.x * BLOCK_THREADS; first < a->units; first += all_threads) {
-        for (size_t unit = first; unit < tr_min(first + BLOCK_THREADS, a->units); unit++)
-            move_unit(a, unit);
-    }
-}
-
-/* It lasts as long as the process: unloading a module may wait for the device. */
-static tailrace_status find_kernel(tailrace_kernel **kernel)
-{
-    static _Atomic(tailrace_kernel *) shared;
-    *kernel = atomic_load(&shared);
-    if (*kernel)
-        return TAILRACE_OK;
-    const tailrace_kernel_options options = {sizeof options, twin, tr_nd_image, "tr_nd_move", NULL};
-    tailrace_kernel *made;
-    TR_TRY(tailrace_kernel_create(&options, &made));
-    if (atomic_compare_exchange_strong(&shared, kernel, made))
-        *kernel = made;
-    else
-        tailrace_kernel_destroy(made);
-    return TAILRACE_OK;
-}
+#include "kernels/nd_move.h"
 
 static size_t widest_unit(const tr_nd *nd)
 {
-    size_t bits =
-        MAX_UNIT | nd->width | (uintptr_t)nd->start[TR_DST] | (uintptr_t)nd->start[TR_SRC];
+    size_t bits = TR_ND_MOVE_MAX_UNIT | nd->width | (uintptr_t)nd->start[TR_DST] |
+                  (uintptr_t)nd->start[TR_SRC];
     for (size_t i = 0; i < nd->rank; i++)
         bits |= (size_t)nd->axes[i].stride[TR_DST] | (size_t)nd->axes[i].stride[TR_SRC];
     return bits & -bits;
 }
 
-tailrace_status tr_nd_move_on_device(const tr_nd *nd, void *stream)
+static tailrace_status move_by_kernel(const tr_nd *nd, void *stream)
+{
+    const size_t unit = widest_unit(nd);
+    tr_nd_move_argument move = {nd->start[TR_DST], nd->start[TR_SRC], tr_nd_bytes(nd) / unit,
+                                .unit_bytes = unit};
+    if (nd->width > unit)
+        move.axes[move.rank++] =
+            (tr_nd_move_axis){nd->width / unit, (ptrdiff_t)unit, (ptrdiff_t)unit};
+    /* The axes fit: each counts two or more, so 63 of them would have overflowed the size. */
+    for (const tr_axis *axis = nd->axes; axis < nd->axes + nd->rank; axis++)
+        move.axes[move.rank++] =
+            (tr_nd_move_axis){axis->count, axis->stride[TR_DST], axis->stride[TR_SRC]};
+    return tr_nd_move_enqueue(&move, stream);
+}
+
+/* The driver copies rows that rise in memory at both ends. This makes the longest such axis the
+ * first, and returns the bytes that one call can then move. */
+static size_t put_rows_first(tr_nd *nd)
+{
+    size_t rows = 1;
+    for (size_t i = 0; i < nd->rank; i++) {
+        const tr_axis axis = nd->axes[i];
+        if (axis.count > rows && axis.stride[TR_DST] >= (ptrdiff_t)nd->width &&
+            axis.stride[TR_SRC] >= (ptrdiff_t)nd->width) {
+            rows = axis.count;
+            nd->axes[i] = nd->axes[0];
+            nd->axes[0] = axis;
+        }
+    }
+    return rows * nd->width;
+}
+
+/* Far slower than the kernel where runs are short. */
+static tailrace_status move_by_driver(const tr_backend *backend, tr_nd *nd, void *stream)
+{
+    const size_t step = put_rows_first(nd);
+    for (size_t done = 0, bytes = tr_nd_bytes(nd); done < bytes; done += step) {
+        tr_nd box;
+        tr_copy rows;
+        tr_nd_box(nd, done, step, &box);
+        if (box.rank > 0 && tr_nd_as_copy(&box, stream, &rows))
+            TR_TRY(backend->copy_strided(&rows));
+        else
+            TR_TRY(backend->copy_async(box.start[TR_DST], box.start[TR_SRC], box.width, stream));
+    }
+    return TAILRACE_OK;
+}
+
+tailrace_status tr_nd_move_on_device(const tr_scope *scope, const tr_nd *nd, void *stream)
 {
     tr_nd sorted = *nd;
     tr_nd_sort(&sorted, TR_DST);
-    const size_t unit = widest_unit(&sorted);
-    argument a = {sorted.start[TR_DST], sorted.start[TR_SRC], tr_nd_bytes(&sorted) / unit,
-                  .unit_bytes = unit};
-    if (sorted.width > unit || sorted.rank == 0)
-        a.axes[a.rank++] = (tr_axis){sorted.width / unit, {(ptrdiff_t)unit, (ptrdiff_t)unit}};
-    /* They fit: each has two runs or more, so 63 of them would have overflowed the size. */
-    for (size_t i = 0; i < sorted.rank; i++)
-        a.axes[a.rank++] = sorted.axes[i];
-
-    tailrace_kernel *kernel;
-    TR_TRY(find_kernel(&kernel));
-    const tailrace_launch launch = {
-        .struct_size = sizeof launch,
-        .grid = {.x = (uint32_t)tr_min(tr_divide_up(a.units, BLOCK_THREADS), MAX_BLOCKS)},
-        .block = {.x = BLOCK_THREADS},
-        .argument = &a,
-        .argument_bytes = sizeof a,
-    };
-    return tailrace_kernel_launch(kernel, &launch, stream);
+    const tailrace_status status = move_by_kernel(&sorted, stream);
+    return status == TAILRACE_ERROR_UNSUPPORTED ? move_by_driver(scope->backend, &sorted, stream)
+                                                : status;
 }

@@ -1,5 +1,5 @@
 add_library(test_trial STATIC trial.c)
-tailrace_embed_kernels(test_trial mix.cu tr_test_mix_image)
+tailrace_embed_kernels(test_trial mix.ptx tr_test_mix_code)
 target_link_libraries(test_trial PUBLIC test_support ${CMAKE_DL_LIBS})
 
 tailrace_add_c_test(pipeline_plan)

@@ -3,15 +3,7 @@
 #ifndef TR_TESTS_PIPELINE_MIX_H
 #define TR_TESTS_PIPELINE_MIX_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#ifdef __CUDACC__
-#define MIX_FUNCTION __device__ inline
-#else
-#define MIX_FUNCTION static inline
-#endif
+#include "kernels/portable.h"
 
 #define MIX_BLOCK 256
 
@@ -33,7 +25,7 @@ typedef struct mix {
     bool second_launch;
 } mix;
 
-MIX_FUNCTION void mix_word(const mix *m, int64_t thread)
+TR_ON_EITHER_SIDE void mix_word(const mix *m, int64_t thread)
 {
     const int64_t layer = thread / (m->count * m->words);
     const int64_t word = thread % (m->count * m->words);

@@ -2,21 +2,22 @@
 
 #include <stdlib.h>
 
+#include "kernels/builtin.h"
 #include "pipeline/mix.h"
 #include "sim/sim.h"
 
 /* After each array. */
 #define GUARD_BYTES 64
 
-extern const void *const tr_test_mix_image;
-
-static tailrace_kernel *kernel;
+extern const tr_gpu_code tr_test_mix_code;
 
 static void twin(const tailrace_launch *launch, tailrace_dim3 block)
 {
     for (int64_t thread = 0; thread < MIX_BLOCK; thread++)
         mix_word(launch->argument, (int64_t)block.x * MIX_BLOCK + thread);
 }
+
+static tr_builtin kernel = TR_BUILTIN(tr_test_mix_code, "mix_words", twin);
 
 static int launch_chunk(const tailrace_chunk *chunk, void *user)
 {
@@ -56,10 +57,10 @@ static int launch_chunk(const tailrace_chunk *chunk, void *user)
         .argument = &argument,
         .argument_bytes = sizeof argument,
     };
-    tailrace_status status = tailrace_kernel_launch(kernel, &launch, chunk->stream);
+    tailrace_status status = tr_builtin_launch(&kernel, &launch, chunk->stream);
     argument.second_launch = true;
     if (status == TAILRACE_OK)
-        status = tailrace_kernel_launch(kernel, &launch, chunk->stream);
+        status = tr_builtin_launch(&kernel, &launch, chunk->stream);
     return status == TAILRACE_OK && t->hook ? t->hook(t, chunk) : (int)status;
 }
 
@@ -83,9 +84,6 @@ static size_t result_array(const trial *t)
 
 void trial_open(trial *t)
 {
-    const tailrace_kernel_options code = {sizeof code, twin, tr_test_mix_image, "mix_words", NULL};
-    if (!kernel)
-        assert_ok(tailrace_kernel_create(&code, &kernel));
     t->words = tr_max(t->words, 1);
     t->layers = tr_max(t->layers, 1);
     for (size_t i = 0; i < ARRAYS; i++) {

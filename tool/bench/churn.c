@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "base/team.h"
+#include "kernels/builtin.h"
 
 /* Odd, so that no number of rounds loses a bit. */
 #define FACTOR 1664525U
@@ -9,7 +10,7 @@
 #define SHARE_WORDS (TR_CHURN_BYTES / sizeof(uint32_t))
 #define TASK_WORDS (TR_HUGE_PAGE / sizeof(uint32_t))
 
-extern const void *const tr_churn_image;
+extern const tr_gpu_code tr_churn_code;
 
 static void twin(const tailrace_launch *launch, tailrace_dim3 block)
 {
@@ -24,28 +25,15 @@ static void twin(const tailrace_launch *launch, tailrace_dim3 block)
     }
 }
 
-tailrace_status tr_churn_create(tr_churn *churn)
-{
-    const tailrace_kernel_options options = {
-        .struct_size = sizeof options, .twin = twin, .image = tr_churn_image, .name = "tr_churn"};
-    *churn = (tr_churn){.rounds = 1, .term = 1};
-    return tailrace_kernel_create(&options, &churn->kernel);
-}
-
 tailrace_status tr_churn_enqueue(const tr_churn *churn, void *dst, const void *src, size_t bytes,
                                  tailrace_stream *stream)
 {
     const tr_churn_argument argument = {
         dst, src, bytes / TR_CHURN_BYTES, churn->rounds, FACTOR, churn->term,
     };
-    const tailrace_launch launch = {
-        .struct_size = sizeof launch,
-        .grid = {.x = (uint32_t)tr_divide_up(argument.count, TR_CHURN_BLOCK)},
-        .block = {.x = TR_CHURN_BLOCK},
-        .argument = &argument,
-        .argument_bytes = sizeof argument,
-    };
-    return tailrace_kernel_launch(churn->kernel, &launch, stream);
+    static tr_builtin kernel = TR_BUILTIN(tr_churn_code, "tr_churn", twin);
+    const size_t blocks = tr_divide_up(argument.count, TR_CHURN_BLOCK);
+    return tr_builtin_launch(&kernel, TR_BLOCKS(blocks, TR_CHURN_BLOCK, &argument), stream);
 }
 
 /* All rounds together are one step, with another factor and term. */

@@ -8,6 +8,7 @@ extern "C" __global__ void __launch_bounds__(TR_CHURN_BLOCK) tr_churn(const tr_c
     if (index >= churn.count)
         return;
     uint4 words = static_cast<const uint4 *>(churn.src)[index];
+#pragma unroll 16
     for (uint32_t round = 0; round < churn.rounds; round++) {
         words.x = words.x * churn.factor + churn.term;
         words.y = words.y * churn.factor + churn.term;

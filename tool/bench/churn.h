@@ -4,17 +4,14 @@
 
 #include <stdbool.h>
 
-#include <tailrace/kernel.h>
+#include <tailrace/stream.h>
 
 #include "tool/bench/churn_argument.h"
 
 typedef struct tr_churn {
-    tailrace_kernel *kernel;
     uint32_t rounds; /* at least 1 */
     uint32_t term;   /* changed between runs, so that none passes on an earlier one's result */
 } tr_churn;
-
-tailrace_status tr_churn_create(tr_churn *churn);
 
 tailrace_status tr_churn_enqueue(const tr_churn *churn, void *dst, const void *src, size_t bytes,
                                  tailrace_stream *stream);

@@ -3,8 +3,7 @@
 #ifndef TR_TOOL_BENCH_CHURN_ARGUMENT_H
 #define TR_TOOL_BENCH_CHURN_ARGUMENT_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "kernels/portable.h"
 
 /* A thread's share. Arrays are aligned to it, and a multiple of it long. */
 #define TR_CHURN_BYTES 16

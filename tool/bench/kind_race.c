@@ -1,5 +1,6 @@
 #include "tool/bench/kind_race.h"
 
+#include "kernels/builtin.h"
 #include "memory/kind.h"
 #include "tool/bench/rival.h"
 #include "tool/bench/touch.h"
@@ -7,12 +8,10 @@
 
 #define UNCACHED_READ_BYTES (1 * TR_MIB)
 
-extern const void *const tr_touch_image;
+extern const tr_gpu_code tr_touch_code;
 
 typedef struct trial {
     const tr_kind_case *test;
-    tailrace_kernel *reader;
-    tailrace_kernel *writer;
     tailrace_buffer *buffer;
     tailrace_buffer *fresh; /* what TR_TASK_ALLOCATE got */
     tailrace_buffer *sum;   /* on the device */
@@ -30,8 +29,8 @@ static uint64_t sum_words(const uint64_t *words, size_t count)
 {
     uint64_t sums[4] = {0};
     for (size_t i = 0; i < count; i += TR_COUNT_OF(sums)) {
-        for (size_t lane = 0; lane < TR_COUNT_OF(sums); lane++)
-            sums[lane] += words[i + lane];
+        for (size_t k = 0; k < TR_COUNT_OF(sums); k++)
+            sums[k] += words[i + k];
     }
     return sums[0] + sums[1] + sums[2] + sums[3];
 }
@@ -57,18 +56,16 @@ static void read_twin(const tailrace_launch *launch, tailrace_dim3 block)
     __atomic_fetch_add(touch->sum, sum, __ATOMIC_RELAXED);
 }
 
-static bool run_kernel(const trial *t, tailrace_kernel *kernel)
+static tr_builtin reader = TR_BUILTIN(tr_touch_code, "tr_touch_read", read_twin);
+static tr_builtin writer = TR_BUILTIN(tr_touch_code, "tr_touch_write", write_twin);
+
+static bool run_kernel(const trial *t, tr_builtin *kernel)
 {
     tr_touch touch = {tailrace_buffer_device_address(t->buffer), t->seed,
                       tailrace_buffer_device_address(t->sum)};
-    tailrace_launch launch = {
-        .struct_size = sizeof launch,
-        .grid.x = (uint32_t)(t->test->bytes / sizeof(uint64_t) / TR_TOUCH_BLOCK_WORDS),
-        .block.x = TR_TOUCH_THREADS,
-        .argument = &touch,
-        .argument_bytes = sizeof touch,
-    };
-    return tr_cli_check(NULL, tailrace_kernel_launch(kernel, &launch, NULL)) &&
+    const size_t blocks = t->test->bytes / sizeof(uint64_t) / TR_TOUCH_BLOCK_WORDS;
+    return tr_cli_check(NULL, tr_builtin_launch(kernel, TR_BLOCKS(blocks, TR_TOUCH_THREADS, &touch),
+                                                NULL)) &&
            tr_cli_check(NULL, tailrace_stream_wait(NULL));
 }
 
@@ -97,7 +94,7 @@ static bool run_turn(void *context, unsigned task)
         t->cpu_sum = sum_words(host, t->test->cpu_read_bytes / sizeof *host);
         return true;
     default:
-        return run_kernel(t, task == TR_TASK_GPU_READ ? t->reader : t->writer);
+        return run_kernel(t, task == TR_TASK_GPU_READ ? &reader : &writer);
     }
 }
 
@@ -116,13 +113,6 @@ static bool check_turn(void *context, unsigned task)
     size_t bytes = task == TR_TASK_CPU_READ ? t->test->cpu_read_bytes : t->test->bytes;
     return sum == expected_sum(t->seed, bytes) ||
            TR_CLI_FAIL(NULL, "wrong bytes in %s memory", tailrace_memory_kind_name(t->test->kind));
-}
-
-static bool create_kernel(tailrace_cpu_twin *twin, const char *name, tailrace_kernel **kernel)
-{
-    tailrace_kernel_options options = {
-        .struct_size = sizeof options, .twin = twin, .image = tr_touch_image, .name = name};
-    return tr_cli_check(NULL, tailrace_kernel_create(&options, kernel));
 }
 
 static bool race_tasks(trial *t, tr_kind_case *test)
@@ -146,10 +136,7 @@ bool tr_kind_race(const tailrace_device_info *device, tr_kind_case *test)
 
     trial t = {.test = test, .buffer = tr_bench_buffer(test->kind, test->bytes)};
     t.sum = t.buffer ? tr_bench_buffer(TAILRACE_MEMORY_DEVICE, sizeof(uint64_t)) : NULL;
-    bool well = t.sum && create_kernel(read_twin, "tr_touch_read", &t.reader) &&
-                create_kernel(write_twin, "tr_touch_write", &t.writer) && race_tasks(&t, test);
-    tailrace_kernel_destroy(t.reader);
-    tailrace_kernel_destroy(t.writer);
+    bool well = t.sum && race_tasks(&t, test);
     tailrace_buffer_destroy(t.sum);
     tailrace_buffer_destroy(t.buffer);
     return well;

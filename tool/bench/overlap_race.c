@@ -225,11 +225,12 @@ static bool allocate_pair(tailrace_memory_kind kind, size_t bytes, tailrace_buff
 
 bool tr_overlap_measure(void *overlap)
 {
-    contest c = {.all = overlap, .hand = {upload, compute, download, .context = &c}};
+    contest c = {.all = overlap,
+                 .churn = {.rounds = 1, .term = 1},
+                 .hand = {upload, compute, download, .context = &c}};
     tailrace_device_info device;
     tailrace_buffer *on_device[2];
-    if (!tr_rival_start(&device) || !tr_cli_check(NULL, tr_churn_create(&c.churn)) ||
-        !tr_by_hand_open(&c.hand) ||
+    if (!tr_rival_start(&device) || !tr_by_hand_open(&c.hand) ||
         !allocate_pair(TAILRACE_MEMORY_MAPPED, c.all->bytes, c.pinned) ||
         !allocate_pair(TAILRACE_MEMORY_PAGEABLE, c.all->bytes, c.pageable) ||
         !allocate_pair(TAILRACE_MEMORY_DEVICE, c.all->bytes, on_device))

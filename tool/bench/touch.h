@@ -1,15 +1,8 @@
-/* Reading and writing every word of a buffer, on the GPU or the CPU, in a way that can be checked.
- */
+/* Kernels that read or write every word of a buffer, in a way that can be checked. */
 #ifndef TR_TOOL_BENCH_TOUCH_H
 #define TR_TOOL_BENCH_TOUCH_H
 
-#include <stdint.h>
-
-#ifdef __CUDACC__
-#define TR_TOUCH_FUNCTION __device__ inline
-#else
-#define TR_TOUCH_FUNCTION static inline
-#endif
+#include "kernels/portable.h"
 
 #define TR_TOUCH_THREADS 256
 #define TR_TOUCH_BLOCK_WORDS 4096
@@ -21,7 +14,7 @@ typedef struct tr_touch {
     uint64_t *sum; /* reading: the words are added to it */
 } tr_touch;
 
-TR_TOUCH_FUNCTION uint64_t tr_touch_word(uint64_t seed, uint64_t index)
+TR_ON_EITHER_SIDE uint64_t tr_touch_word(uint64_t seed, uint64_t index)
 {
     return (seed + index) * 0x9e3779b97f4a7c15U;
 }

@@ -3,14 +3,13 @@
 
 #include <stdlib.h>
 
-#include <tailrace/kernel.h>
-
 #include "base/error.h"
+#include "kernels/builtin.h"
 #include "tool/ops/filter_pixels.h"
 
 _Static_assert(TR_PICTURE_MAX_PLANES == TAILRACE_FRAME_PLANES, "a picture is a frame");
 
-extern const void *const tr_filter_image;
+extern const tr_gpu_code tr_filter_code;
 
 /* The edges are taken apart, so that the loop between them can be vectorised. */
 TR_ON_EITHER_SIDE void filter_row(tr_pixel_variant variant, tr_filter_pass pass, int y, int left,
@@ -54,21 +53,20 @@ TR_FILTER_VARIANTS(TWIN)
 
 #define ENTRY(op, bytes, channels)                                                                 \
     {{TR_PIXEL_##op, bytes, channels},                                                             \
-     twin_##op##_##bytes##_##channels,                                                             \
-     "tr_filter_" #op "_" #bytes "_" #channels},
+     TR_BUILTIN(tr_filter_code, "tr_filter_" #op "_" #bytes "_" #channels,                         \
+                twin_##op##_##bytes##_##channels)},
 
-static const struct {
+static struct {
     tr_pixel_variant variant;
-    tailrace_cpu_twin *twin;
-    const char *name;
+    tr_builtin kernel;
 } variants[] = {TR_FILTER_VARIANTS(ENTRY)};
 
 /* Two fields and a column of half samples. */
 #define MAX_STEPS_PER_PLANE 3
 
-/* A pass, less the addresses. */
+/* A pass whose addresses are not yet known. */
 typedef struct step {
-    tailrace_kernel *kernel;
+    tr_builtin *kernel;
     size_t plane;
     size_t left;
     size_t first_row;
@@ -78,7 +76,6 @@ typedef struct step {
 
 struct tr_filter {
     tr_picture picture;
-    tailrace_kernel *kernels[TR_COUNT_OF(variants)]; /* those in use */
     step steps[TR_PICTURE_MAX_PLANES * MAX_STEPS_PER_PLANE];
     size_t step_count;
 };
@@ -111,15 +108,7 @@ static tailrace_status add_step(tr_filter *filter, tr_pixel_variant wanted, step
         if (variant->op != wanted.op || variant->sample_bytes != wanted.sample_bytes ||
             variant->channels != wanted.channels)
             continue;
-        const tailrace_kernel_options options = {
-            .struct_size = sizeof options,
-            .twin = variants[i].twin,
-            .image = tr_filter_image,
-            .name = variants[i].name,
-        };
-        if (!filter->kernels[i])
-            TR_TRY(tailrace_kernel_create(&options, &filter->kernels[i]));
-        added.kernel = filter->kernels[i];
+        added.kernel = &variants[i].kernel;
         filter->steps[filter->step_count++] = added;
         return TAILRACE_OK;
     }
@@ -183,8 +172,6 @@ tailrace_status tr_filter_create(tr_filter_kind kind, const tr_picture *picture,
 
 void tr_filter_destroy(tr_filter *filter)
 {
-    for (size_t i = 0; filter && i < TR_COUNT_OF(variants); i++)
-        tailrace_kernel_destroy(filter->kernels[i]);
     free(filter);
 }
 
@@ -207,7 +194,7 @@ tailrace_status tr_filter_enqueue(const tr_filter *filter, const tailrace_plane 
             .argument = &pass,
             .argument_bytes = sizeof pass,
         };
-        TR_TRY(tailrace_kernel_launch(next->kernel, &launch, stream));
+        TR_TRY(tr_builtin_launch(next->kernel, &launch, stream));
     }
     return TAILRACE_OK;
 }

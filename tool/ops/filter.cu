@@ -39,8 +39,10 @@ __device__ void filter_tile(const tr_filter_pass &pass)
     constexpr tr_pixel_variant variant = {op, sample_bytes, channels};
     constexpr int pixel_bytes = sample_bytes * channels;
     constexpr int halo = op == TR_PIXEL_BLUR || op == TR_PIXEL_SOBEL;
-    __shared__ __align__(vector_bytes) SharedRow source[TR_FILTER_TILE_ROWS + 2 * halo];
-    __shared__ __align__(vector_bytes) SharedRow result[TR_FILTER_WARPS];
+    /* More would take so many registers that fewer blocks could run at once. */
+    constexpr int pixels_at_once = !halo ? 4 : sample_bytes == 1 && channels < 3 ? 2 : 1;
+    alignas(vector_bytes) __shared__ SharedRow source[TR_FILTER_TILE_ROWS + 2 * halo];
+    alignas(vector_bytes) __shared__ SharedRow result[TR_FILTER_WARPS];
 
     const int left = static_cast<int>(blockIdx.x) * TR_FILTER_TILE_BYTES;
     const int top = static_cast<int>(blockIdx.y) * TR_FILTER_TILE_ROWS;
@@ -69,6 +71,7 @@ __device__ void filter_tile(const tr_filter_pass &pass)
         const uint8_t *centre = in_shared(y);
         const ptrdiff_t up = in_shared(max(y - halo, 0)) - centre;
         const ptrdiff_t down = in_shared(min(y + halo, pass.rows - 1)) - centre;
+#pragma unroll pixels_at_once
         for (int x = static_cast<int>(threadIdx.x) * pixel_bytes; x < width;
              x += TR_WARP * pixel_bytes) {
             const tr_neighbours around = {centre + x, up, down, left + x > 0 ? -pixel_bytes : 0,

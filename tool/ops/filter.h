@@ -22,7 +22,7 @@ typedef struct tr_filter tr_filter;
 tailrace_status tr_filter_create(tr_filter_kind kind, const tr_picture *picture,
                                  tr_filter **filter);
 
-/* Its launches must have finished. NULL is ignored. */
+/* NULL is ignored. */
 void tr_filter_destroy(tr_filter *filter);
 
 /* Both sides have the picture's planes, at device addresses and pitches of any alignment. */

@@ -2,11 +2,7 @@
 #ifndef TR_TOOL_OPS_FILTER_PIXELS_H
 #define TR_TOOL_OPS_FILTER_PIXELS_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include "tool/ops/either_side.h"
+#include "kernels/portable.h"
 
 /* A block of TR_WARP x TR_FILTER_WARPS threads takes one tile, whose width suits every pixel. */
 #define TR_FILTER_WARPS 8

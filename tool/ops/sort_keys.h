@@ -6,11 +6,7 @@
 #ifndef TR_TOOL_OPS_SORT_KEYS_H
 #define TR_TOOL_OPS_SORT_KEYS_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include "tool/ops/either_side.h"
+#include "kernels/portable.h"
 
 typedef struct tr_sort_codec {
     size_t bytes; /* 1, 2, 4 or 8 */

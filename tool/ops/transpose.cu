@@ -1,7 +1,5 @@
 /* The GPU's transposes. A block reads its tile along the source's rows into shared memory, and
  * writes it along the destination's, so that both sides are coalesced. */
-#include <type_traits>
-
 #include "tool/ops/transpose_tiles.h"
 
 namespace
@@ -9,21 +7,26 @@ namespace
 
 constexpr unsigned block_threads = TR_WARP * TR_TILE_WARPS;
 
-template <typename Element>
-using Word = std::conditional_t<(sizeof(Element) < sizeof(uint32_t)), uint32_t, Element>;
+/* Elements of fewer than 4 bytes travel in words of 4. */
+template <typename Element, bool Small = (sizeof(Element) < sizeof(uint32_t))> struct WordOf {
+    using Type = Element;
+};
+template <typename Element> struct WordOf<Element, true> {
+    using Type = uint32_t;
+};
+template <typename Element> using Word = typename WordOf<Element>::Type;
 
-/* Elements in a word. */
-template <typename Element> constexpr unsigned pack = sizeof(Word<Element>) / sizeof(Element);
+template <typename Element> constexpr unsigned per_word = sizeof(Word<Element>) / sizeof(Element);
 
 /* The word at `from`, of any alignment, of which only the first `count` elements may be read. */
 template <typename Element> __device__ Word<Element> gather(const Element *from, unsigned count)
 {
-    if constexpr (pack<Element> == 1) {
+    if constexpr (per_word<Element> == 1) {
         return __ldg(from);
     } else {
         uint32_t word = 0;
 #pragma unroll
-        for (unsigned i = 0; i < pack<Element>; i++) {
+        for (unsigned i = 0; i < per_word<Element>; i++) {
             if (i < count)
                 word |= uint32_t{__ldg(from + i)} << (8 * sizeof(Element) * i);
         }
@@ -32,13 +35,14 @@ template <typename Element> __device__ Word<Element> gather(const Element *from,
 }
 
 /* Transposes the little square of elements whose rows are `words`. */
-template <typename Element> __device__ void transpose_words(Word<Element> (&words)[pack<Element>])
+template <typename Element>
+__device__ void transpose_words(Word<Element> (&words)[per_word<Element>])
 {
-    if constexpr (pack<Element> == 2) {
+    if constexpr (per_word<Element> == 2) {
         const uint32_t top = words[0];
         words[0] = __byte_perm(top, words[1], 0x5410);
         words[1] = __byte_perm(top, words[1], 0x7632);
-    } else if constexpr (pack<Element> == 4) {
+    } else if constexpr (per_word<Element> == 4) {
         const uint32_t top_left = __byte_perm(words[0], words[1], 0x5140);
         const uint32_t top_right = __byte_perm(words[0], words[1], 0x7362);
         const uint32_t bottom_left = __byte_perm(words[2], words[3], 0x5140);
@@ -56,18 +60,18 @@ template <typename Element>
 __device__ void store_row(Element *to, const Word<Element> (&row)[TR_WARP + 1], unsigned count)
 {
     const unsigned lane = threadIdx.x;
-    if constexpr (pack<Element> == 1) {
+    if constexpr (per_word<Element> == 1) {
         if (lane < count)
             to[lane] = row[lane];
     } else {
         const unsigned bytes_to_word = -reinterpret_cast<uintptr_t>(to) % sizeof(uint32_t);
         const unsigned head = min(count, bytes_to_word / unsigned{sizeof(Element)});
-        const unsigned words = (count - head) / pack<Element>;
+        const unsigned words = (count - head) / per_word<Element>;
         if (lane < words) {
             reinterpret_cast<uint32_t *>(to + head)[lane] =
                 head ? __funnelshift_r(row[lane], row[lane + 1], 8 * bytes_to_word) : row[lane];
         }
-        const unsigned loose = lane < head ? lane : lane + words * pack<Element>;
+        const unsigned loose = lane < head ? lane : lane + words * per_word<Element>;
         if (loose < count)
             to[loose] = reinterpret_cast<const Element *>(row)[loose];
     }
@@ -77,17 +81,17 @@ __device__ void store_row(Element *to, const Word<Element> (&row)[TR_WARP + 1], 
  * `Whole` promises a full tile whose rows are aligned to words: the loads then need no checks. */
 template <typename Element, bool Whole>
 __device__ void load_square(const Element *src, size_t pitch, const tr_tile &tile,
-                            Word<Element> (&square)[pack<Element>][TR_WARP][TR_WARP + 1])
+                            Word<Element> (&square)[per_word<Element>][TR_WARP][TR_WARP + 1])
 {
     constexpr unsigned turns = TR_WARP / TR_TILE_WARPS;
-    const unsigned column = threadIdx.x * pack<Element>;
+    const unsigned column = threadIdx.x * per_word<Element>;
 
-    Word<Element> words[turns][pack<Element>] = {};
+    Word<Element> words[turns][per_word<Element>] = {};
 #pragma unroll
     for (unsigned turn = 0; turn < turns; turn++) {
 #pragma unroll
-        for (unsigned i = 0; i < pack<Element>; i++) {
-            const unsigned row = (turn * TR_TILE_WARPS + threadIdx.y) * pack<Element> + i;
+        for (unsigned i = 0; i < per_word<Element>; i++) {
+            const unsigned row = (turn * TR_TILE_WARPS + threadIdx.y) * per_word<Element> + i;
             const size_t offset = row * pitch + column;
             if (Whole)
                 words[turn][i] = __ldg(reinterpret_cast<const Word<Element> *>(src + offset));
@@ -99,7 +103,7 @@ __device__ void load_square(const Element *src, size_t pitch, const tr_tile &til
     for (unsigned turn = 0; turn < turns; turn++) {
         transpose_words<Element>(words[turn]);
 #pragma unroll
-        for (unsigned i = 0; i < pack<Element>; i++)
+        for (unsigned i = 0; i < per_word<Element>; i++)
             square[i][threadIdx.x][turn * TR_TILE_WARPS + threadIdx.y] = words[turn][i];
     }
 }
@@ -107,15 +111,15 @@ __device__ void load_square(const Element *src, size_t pitch, const tr_tile &til
 template <typename Element> __device__ void transpose_square(const tr_transpose_tiles &tiles)
 {
     constexpr unsigned side = TR_SQUARE_SIDE(sizeof(Element));
-    /* Row r of the result is square[r % pack][r / pack]. The spare word of each row puts the words
-     * of a column into different banks. */
-    __shared__ Word<Element> square[pack<Element>][TR_WARP][TR_WARP + 1];
+    /* Row r of the result is square[r % per_word][r / per_word]. The spare word of each row puts
+     * the words of a column into different banks. */
+    __shared__ Word<Element> square[per_word<Element>][TR_WARP][TR_WARP + 1];
 
     const tr_tile tile = tr_tile_at(&tiles, blockIdx.x);
     const Element *src = static_cast<const Element *>(tiles.src) + tile.src_offset;
     Element *dst = static_cast<Element *>(tiles.dst) + tile.dst_offset;
 
-    if (tile.rows == side && tile.columns == side && tiles.src_pitch % pack<Element> == 0 &&
+    if (tile.rows == side && tile.columns == side && tiles.src_pitch % per_word<Element> == 0 &&
         reinterpret_cast<uintptr_t>(src) % sizeof(Word<Element>) == 0)
         load_square<Element, true>(src, tiles.src_pitch, tile, square);
     else
@@ -124,8 +128,8 @@ template <typename Element> __device__ void transpose_square(const tr_transpose_
 
 #pragma unroll 4
     for (unsigned row = threadIdx.y; row < tile.columns; row += TR_TILE_WARPS)
-        store_row(dst + row * tiles.dst_pitch, square[row % pack<Element>][row / pack<Element>],
-                  tile.rows);
+        store_row(dst + row * tiles.dst_pitch,
+                  square[row % per_word<Element>][row / per_word<Element>], tile.rows);
 }
 
 /* A strip is one unbroken run on the side where its rows are short, and `width` long runs on the

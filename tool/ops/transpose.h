@@ -24,7 +24,7 @@ typedef struct tr_transpose_kernel tr_transpose_kernel;
 
 tailrace_status tr_transpose_kernel_create(tr_transpose_shape shape, tr_transpose_kernel **kernel);
 
-/* Its launches must have finished. NULL is ignored. */
+/* NULL is ignored. */
 void tr_transpose_kernel_destroy(tr_transpose_kernel *kernel);
 
 /* Takes device addresses that are aligned to an element, of ranges that do not overlap. */

@@ -5,26 +5,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <tailrace/kernel.h>
-
 #include "base/error.h"
 #include "base/util.h"
+#include "kernels/builtin.h"
 #include "tool/ops/transpose_tiles.h"
 
-extern const void *const tr_transpose_image;
+extern const tr_gpu_code tr_transpose_code;
 
 struct tr_transpose_kernel {
-    tailrace_kernel *code;
+    tr_builtin *code;
     tr_transpose_tiles tiles;
     size_t element_bytes;
 };
 
-/* The tile passes through a packed copy, as on the GPU: in place, rows whose pitch is a power of
+/* The tile passes through a dense copy, as on the GPU: in place, rows whose pitch is a power of
  * two would all fall into one set of the cache. Inlined, so that `bytes` is a constant. */
 static inline __attribute__((always_inline)) void transpose_tile(const tr_transpose_tiles *tiles,
                                                                  uint32_t index, size_t bytes)
 {
-    alignas(TR_CACHE_LINE) char packed[TR_TILE_MAX_BYTES];
+    alignas(TR_CACHE_LINE) char dense[TR_TILE_MAX_BYTES];
     const tr_tile tile = tr_tile_at(tiles, index);
     const char *src = (const char *)tiles->src + tile.src_offset * bytes;
     char *dst = (char *)tiles->dst + tile.dst_offset * bytes;
@@ -33,15 +32,15 @@ static inline __attribute__((always_inline)) void transpose_tile(const tr_transp
     const size_t pitch = tile.columns * bytes;
 
     if (pitch == src_pitch) {
-        memcpy(packed, src, tile.rows * pitch);
+        memcpy(dense, src, tile.rows * pitch);
     } else {
         for (size_t row = 0; row < tile.rows; row++)
-            memcpy(packed + row * pitch, src + row * src_pitch, pitch);
+            memcpy(dense + row * pitch, src + row * src_pitch, pitch);
     }
     for (size_t column = 0; column < tile.columns; column++, dst += dst_pitch) {
 #pragma GCC unroll 8
         for (size_t row = 0; row < tile.rows; row++)
-            memcpy(dst + row * bytes, packed + row * pitch + column * bytes, bytes);
+            memcpy(dst + row * bytes, dense + row * pitch + column * bytes, bytes);
     }
 }
 
@@ -58,20 +57,19 @@ TWIN(16)
 
 typedef struct variant {
     size_t element_bytes;
-    tailrace_cpu_twin *twin;
-    const char *square_name;
-    const char *strip_name;
+    tr_builtin squares;
+    tr_builtin strips;
 } variant;
 
-static const variant variants[] = {
-    {1, twin_1, "tr_transpose_square_1", "tr_transpose_strip_1"},
-    {2, twin_2, "tr_transpose_square_2", "tr_transpose_strip_2"},
-    {4, twin_4, "tr_transpose_square_4", "tr_transpose_strip_4"},
-    {8, twin_8, "tr_transpose_square_8", "tr_transpose_strip_8"},
-    {16, twin_16, "tr_transpose_square_16", "tr_transpose_strip_16"},
-};
+#define VARIANT(bytes)                                                                             \
+    {                                                                                              \
+        bytes, TR_BUILTIN(tr_transpose_code, "tr_transpose_square_" #bytes, twin_##bytes),         \
+            TR_BUILTIN(tr_transpose_code, "tr_transpose_strip_" #bytes, twin_##bytes)              \
+    }
 
-static tailrace_status find_variant(size_t element_bytes, const variant **found)
+static variant variants[] = {VARIANT(1), VARIANT(2), VARIANT(4), VARIANT(8), VARIANT(16)};
+
+static tailrace_status find_variant(size_t element_bytes, variant **found)
 {
     for (size_t i = 0; i < TR_COUNT_OF(variants); i++) {
         if (variants[i].element_bytes == element_bytes) {
@@ -86,7 +84,7 @@ static tailrace_status find_variant(size_t element_bytes, const variant **found)
 
 tailrace_status tr_transpose_measure(tr_transpose_shape shape, size_t *bytes)
 {
-    const variant *unused;
+    variant *unused;
     TR_TRY(find_variant(shape.element_bytes, &unused));
     size_t elements;
     if (__builtin_mul_overflow(shape.rows, shape.columns, &elements) ||
@@ -137,25 +135,16 @@ static tailrace_status cut_into_tiles(tr_transpose_shape shape, tr_transpose_ker
 tailrace_status tr_transpose_kernel_create(tr_transpose_shape shape, tr_transpose_kernel **kernel)
 {
     size_t bytes;
-    const variant *code;
+    variant *code;
     tr_transpose_kernel plan = {.element_bytes = shape.element_bytes};
     TR_TRY(tr_transpose_measure(shape, &bytes));
     TR_TRY(find_variant(shape.element_bytes, &code));
     TR_TRY(cut_into_tiles(shape, &plan));
-
-    const tailrace_kernel_options options = {
-        .struct_size = sizeof options,
-        .twin = code->twin,
-        .image = tr_transpose_image,
-        .name = is_thin(shape) ? code->strip_name : code->square_name,
-    };
-    TR_TRY(tailrace_kernel_create(&options, &plan.code));
+    plan.code = is_thin(shape) ? &code->strips : &code->squares;
 
     tr_transpose_kernel *made = malloc(sizeof *made);
-    if (!made) {
-        tailrace_kernel_destroy(plan.code);
+    if (!made)
         return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a kernel");
-    }
     *made = plan;
     *kernel = made;
     return TAILRACE_OK;
@@ -163,8 +152,6 @@ tailrace_status tr_transpose_kernel_create(tr_transpose_shape shape, tr_transpos
 
 void tr_transpose_kernel_destroy(tr_transpose_kernel *kernel)
 {
-    if (kernel)
-        tailrace_kernel_destroy(kernel->code);
     free(kernel);
 }
 
@@ -197,7 +184,7 @@ tailrace_status tr_transpose_kernel_enqueue_band(tr_transpose_kernel *kernel,
         .argument = &tiles,
         .argument_bytes = sizeof tiles,
     };
-    return tailrace_kernel_launch(kernel->code, &launch, stream);
+    return tr_builtin_launch(kernel->code, &launch, stream);
 }
 
 tailrace_status tr_transpose_kernel_enqueue(tr_transpose_kernel *kernel, void *dst, const void *src,

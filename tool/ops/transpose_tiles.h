@@ -2,10 +2,7 @@
 #ifndef TR_TOOL_OPS_TRANSPOSE_TILES_H
 #define TR_TOOL_OPS_TRANSPOSE_TILES_H
 
-#include <stddef.h>
-#include <stdint.h>
-
-#include "tool/ops/either_side.h"
+#include "kernels/portable.h"
 
 /* A block is TR_WARP threads in x by TR_TILE_WARPS in y. */
 #define TR_TILE_WARPS 8
