@@ -10,10 +10,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     for (size_t i = 0; i < trace.events.count; i++) {
         const tr_event *event = &trace.events.items[i];
         CHECK(event->start >= (i > 0 ? event[-1].start : 0) && event->end >= event->start);
-        CHECK(event->lane < trace.lanes.count);
+        CHECK(event->track < trace.tracks.count);
         CHECK(event->correlation == TR_NONE || event->correlation < trace.operands.count);
         const tr_operands operands = tr_trace_operands(&trace, event);
-        CHECK(operands.stream == TR_NONE || operands.stream < trace.lanes.count);
+        CHECK(operands.stream == TR_NONE || operands.stream < trace.tracks.count);
         CHECK(operands.event == TR_NONE || operands.event < trace.cuda_event_count);
     }
     tr_trace_free(&trace);

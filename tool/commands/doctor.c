@@ -49,7 +49,7 @@ static void check_request(const request *wanted, const struct argp_state *state)
         if (is_same_file(wanted->html, wanted->traces[i]))
             tr_cli_wrong_usage(state, "--html would overwrite the trace %s", wanted->traces[i]);
     }
-    /* As in `--html *.json`, where the page's name is forgotten. */
+    /* Catches `--html *.json`, where the page's name was left out. */
     if (wanted->html && is_named_as_trace(wanted->html))
         tr_cli_wrong_usage(state, "--html is \"%s\": expected a name for the page, not a trace's",
                            wanted->html);
@@ -169,7 +169,7 @@ static tr_child_end record_and_examine(reports *out, char *const *command)
     return recording.end;
 }
 
-/* As in `tailrace doctor python train.py`, where the dashes are forgotten. */
+/* Catches `tailrace doctor python train.py`, where the dashes were left out. */
 static bool may_be_command(const char *word)
 {
     struct stat file;

@@ -13,7 +13,7 @@ function after(action) {
     summary: byId("summary").textContent,
     findings: byId("findings").textContent,
     detail: byId("detail").textContent,
-    lanes: canvas.getAttribute("aria-label"),
+    tracks: canvas.getAttribute("aria-label"),
     start: view[0],
     span: view[1] - view[0],
     kernelPixels: countPixels(0x3b, 0x78, 0xc2),

@@ -60,7 +60,7 @@ def test_the_page_shows_highlights_and_zooms(folder):
     assert (seen["title"], seen["images"]) == ("tailrace doctor", 0)
     assert "legacy default stream" in opened["findings"]
     assert MARKUP in opened["findings"]
-    assert len(re.findall("Thread|stream", opened["lanes"])) == 1 + 5
+    assert len(re.findall("Thread|stream", opened["tracks"])) == 1 + 5
     assert opened["kernelPixels"] > 1000
     assert opened["highlightPixels"] == 0 < chosen["highlightPixels"]
     assert chosen["detail"] == "128 events are highlighted."
@@ -71,5 +71,5 @@ def test_the_page_shows_highlights_and_zooms(folder):
     assert seen["released"]["highlightPixels"] == 0
     assert seen["other"]["summary"].endswith("nothing found")
     assert seen["other"]["findings"] == ""
-    assert "operators" in seen["other"]["lanes"]
-    assert "GPU 0 stream 7" in seen["other"]["lanes"]
+    assert "operators" in seen["other"]["tracks"]
+    assert "GPU 0 stream 7" in seen["other"]["tracks"]

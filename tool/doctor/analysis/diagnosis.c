@@ -3,7 +3,7 @@
 
 #include "tool/doctor/analysis/cover.h"
 
-/* A smaller gain is within what two runs differ by. */
+/* A smaller gain is within the difference between two runs of one program. */
 #define MIN_GAIN_SHARE 0.05
 #define MIN_GAIN TR_MILLISECOND
 /* A GPU that idles this long is not what the program is waiting for. */

@@ -1,6 +1,6 @@
 #include "tool/doctor/analysis/diagnosis.h"
 
-/* The time that stands against each of the trace's texts. */
+/* The time spent under one of the trace's texts, as the name of a call, a site or a kernel. */
 typedef struct weights {
     double call, site, kernel;
 } weights;
@@ -38,9 +38,9 @@ static void add_step(const tr_model *model, const tr_step *step, weights *all, d
         all[work.name].kernel += weight;
 
     /* A driver call inside the runtime's takes no time of its own. */
-    const bool is_inside = call->start < returns[call->lane] && call->end <= returns[call->lane];
+    const bool is_inside = call->start < returns[call->track] && call->end <= returns[call->track];
     if (!is_inside && (step == model->steps || step[-1].call != step->call)) {
-        returns[call->lane] = call->end;
+        returns[call->track] = call->end;
         evidence->calls++;
         evidence->call_seconds += (call->end - call->start) * 1e-9;
     }
@@ -56,7 +56,7 @@ bool tr_evidence_gather(const tr_model *model, uint16_t bit, tr_evidence *eviden
 {
     const tr_index *texts = &model->trace->texts;
     weights *all = calloc(texts->ends.count, sizeof *all);
-    double *returns = calloc(model->trace->lanes.count, sizeof *returns);
+    double *returns = calloc(model->trace->tracks.count, sizeof *returns);
     if (!all || !returns) {
         free(all);
         free(returns);

@@ -264,7 +264,7 @@ bool tr_model_explain(tr_model *model)
 {
     explainer state = {
         .model = model,
-        .order.streams = calloc(model->trace->lanes.count + 1, sizeof(double)),
+        .order.streams = calloc(model->trace->tracks.count + 1, sizeof(double)),
         .endings = calloc(model->work_count + 1, sizeof(ending)),
         .done = calloc(model->count + 1, sizeof(double)),
         .records = calloc(model->trace->cuda_event_count + 1, sizeof(uint32_t)),

@@ -8,7 +8,7 @@
 #define HANDOVER_GAP (100 * TR_MICROSECOND)
 #define HANDOVER_SEARCH 8
 
-/* The work of each correlation, as lists through the events. */
+/* For each correlation, a linked list of its work events. */
 typedef struct work_lists {
     uint32_t *first; /* by correlation */
     uint32_t *next;  /* by event */
@@ -59,13 +59,13 @@ static void add_step(tr_model *model, uint32_t call_event, uint32_t work_event, 
         .work = work_event,
         .follows = follows,
         .needs = TR_NONE,
-        .thread = call->lane,
+        .thread = call->track,
         .stream = tr_trace_operands(model->trace, call).stream,
         .call_kind = call->kind,
     };
     if (work_event != TR_NONE) {
         const tr_event *work = tr_model_event(model, work_event);
-        step.stream = work->lane;
+        step.stream = work->track;
         step.work_kind = work->kind;
         step.pageable = work->pageable;
         if (model->work_count++ == 0)
@@ -74,7 +74,7 @@ static void add_step(tr_model *model, uint32_t call_event, uint32_t work_event, 
     }
     /* A call that names no stream concerns the device that the thread used last. */
     if (step.stream != TR_NONE)
-        step.device = (uint8_t)model->trace->lanes.items[step.stream].device;
+        step.device = (uint8_t)model->trace->tracks.items[step.stream].device;
     else if (*last_step != TR_NONE)
         step.device = model->steps[*last_step].device;
     *last_step = (uint32_t)model->count;
@@ -93,7 +93,7 @@ static void add_steps(tr_model *model, work_lists lists, uint32_t *last_steps)
             lists.first[call->correlation] = TR_NONE;
         }
         do
-            add_step(model, i, work, &last_steps[call->lane]);
+            add_step(model, i, work, &last_steps[call->track]);
         while (work != TR_NONE && (work = lists.next[work]) != TR_NONE);
     }
 }
@@ -104,7 +104,7 @@ bool tr_model_build(const tr_trace *trace, tr_model *model)
     *model = (tr_model){.trace = trace, .steps = calloc(trace->events.count + 1, sizeof(tr_step))};
     const work_lists lists = {make_numbers(trace->operands.count),
                               make_numbers(trace->events.count)};
-    uint32_t *last_steps = make_numbers(trace->lanes.count);
+    uint32_t *last_steps = make_numbers(trace->tracks.count);
     const bool has_memory = model->steps && lists.first && lists.next && last_steps;
     if (has_memory) {
         list_work(trace, lists);

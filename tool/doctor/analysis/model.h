@@ -15,12 +15,12 @@
 typedef enum tr_wait {
     TR_WAIT_NONE,
     TR_WAIT_OWN_WORK,
-    TR_WAIT_STEP, /* the one that it needs */
+    TR_WAIT_STEP, /* the step in `needs` */
     TR_WAIT_STREAM,
     TR_WAIT_DEVICE,
 } tr_wait;
 
-/* What a GPU does at the same time. Work on one engine takes turns. */
+/* The engines of a GPU run at the same time. Work on one engine takes turns. */
 typedef enum tr_engine {
     TR_ENGINE_COMPUTE,
     TR_ENGINE_UPLOAD,
@@ -42,8 +42,8 @@ typedef struct tr_step {
     uint32_t call, work;          /* events; there may be no work */
     uint32_t follows;             /* a step, or TR_NONE */
     uint32_t needs;               /* a step whose work must be done first, or TR_NONE */
-    uint32_t thread;              /* a lane */
-    uint32_t stream;              /* a lane, or TR_NONE */
+    uint32_t thread;              /* a track */
+    uint32_t stream;              /* a track, or TR_NONE */
     uint16_t faults;              /* a bit for each rule that has changed it */
     uint8_t call_kind, work_kind; /* each a tr_kind */
     uint8_t wait;                 /* a tr_wait: what the host waits for */

@@ -9,18 +9,18 @@
 
 /* Starts as zero, but for `streams`. Each time is when the work entered so far is done. */
 typedef struct tr_order {
-    double *streams; /* by lane */
+    double *streams; /* by track */
     struct {
         double all, legacy, blocking;
     } devices[TR_MAX_DEVICES];
 } tr_order;
 
-/* When the earlier work that the step's stream must let pass is done. */
+/* When all the earlier work that the step's stream must wait for is done. */
 static inline double tr_order_ready(const tr_order *order, const tr_model *model,
                                     const tr_step *step)
 {
     const double own = order->streams[step->stream];
-    switch (model->trace->lanes.items[step->stream].order) {
+    switch (model->trace->tracks.items[step->stream].order) {
     case TR_STREAM_LEGACY:
         return fmax(own, order->devices[step->device].blocking);
     case TR_STREAM_BLOCKING:
@@ -33,7 +33,7 @@ static inline double tr_order_ready(const tr_order *order, const tr_model *model
 static inline void tr_order_enter(tr_order *order, const tr_model *model, const tr_step *step,
                                   double done)
 {
-    const tr_stream_order kind = model->trace->lanes.items[step->stream].order;
+    const tr_stream_order kind = model->trace->tracks.items[step->stream].order;
     order->streams[step->stream] = fmax(order->streams[step->stream], done);
     double *all = &order->devices[step->device].all;
     double *peers = kind == TR_STREAM_LEGACY ? &order->devices[step->device].legacy

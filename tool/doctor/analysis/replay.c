@@ -45,17 +45,17 @@ bool tr_replay_create(const tr_model *model, tr_replay *replay)
     *replay = (tr_replay){
         .returned = calloc(model->count + 1, sizeof(double)),
         .done = calloc(model->count + 1, sizeof(double)),
-        .lanes = calloc(2 * model->trace->lanes.count + 1, sizeof(double)),
+        .tracks = calloc(2 * model->trace->tracks.count + 1, sizeof(double)),
         .calendars = calloc(CALENDARS, sizeof(tr_calendar)),
     };
-    return replay->returned && replay->done && replay->lanes && replay->calendars;
+    return replay->returned && replay->done && replay->tracks && replay->calendars;
 }
 
 void tr_replay_free(tr_replay *replay)
 {
     free(replay->returned);
     free(replay->done);
-    free(replay->lanes);
+    free(replay->tracks);
     free(replay->calendars);
 }
 
@@ -94,12 +94,12 @@ static double end_of_wait(const tr_replay *replay, const tr_model *model, const 
 
 double tr_replay_run(tr_replay *replay, const tr_model *model)
 {
-    const size_t lane_count = model->trace->lanes.count;
-    memset(replay->lanes, 0, 2 * lane_count * sizeof(double));
+    const size_t track_count = model->trace->tracks.count;
+    memset(replay->tracks, 0, 2 * track_count * sizeof(double));
     for (size_t i = 0; i < CALENDARS; i++)
         replay->calendars[i].count = 0;
-    tr_order order = {.streams = replay->lanes};
-    double *threads = replay->lanes + lane_count;
+    tr_order order = {.streams = replay->tracks};
+    double *threads = replay->tracks + track_count;
 
     double end = 0;
     for (size_t i = 0; i < model->count; i++) {

@@ -8,7 +8,7 @@
 typedef struct tr_replay {
     double *returned; /* by step: when its call returned */
     double *done;     /* by step: when its work ended */
-    double *lanes;
+    double *tracks;
     struct tr_calendar *calendars;
 } tr_replay;
 

@@ -28,7 +28,7 @@ typedef struct tr_rule {
     const char *cause;
     const char *fix;
     void (*apply)(tr_repair *repair);
-    /* It names a symptom that most other faults have too, so it gets what they leave. */
+    /* Most other faults have this rule's symptom too, so it is tried after their fixes. */
     bool is_last_resort;
 } tr_rule;
 

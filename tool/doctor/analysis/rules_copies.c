@@ -19,7 +19,8 @@ typedef struct pinned_rates {
     pinned_rate devices[TR_MAX_DEVICES];
 } pinned_rates;
 
-/* Failing all else, the sixteen lanes that GPUs of its generation come with. */
+/* If the link is unknown, it is taken to be the 16 lanes that are usual for the GPU's generation.
+ */
 static pinned_rate guess_pinned_rate(const tr_gpu *gpu)
 {
     if (gpu->link_bytes_per_second > 0)

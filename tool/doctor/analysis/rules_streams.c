@@ -11,7 +11,7 @@
 static tr_stream_order order_of(const tr_model *model, const tr_step *step)
 {
     return step->stream == TR_NONE ? TR_STREAM_NON_BLOCKING
-                                   : model->trace->lanes.items[step->stream].order;
+                                   : model->trace->tracks.items[step->stream].order;
 }
 
 static bool is_default_stream_work(const tr_model *model, const tr_step *step)
@@ -30,14 +30,14 @@ static bool threads_compete(const tr_model *model)
             continue;
         const tr_event *call = tr_model_event(model, step->call);
         calls++;
-        clashes += longest && longest->lane != call->lane && longest->end > call->start;
+        clashes += longest && longest->track != call->track && longest->end > call->start;
         if (!longest || call->end > longest->end)
             longest = call;
     }
     return clashes >= TR_MIN_REPEATS && clashes >= calls / 4;
 }
 
-/* A thread's lane stands for its own default stream. */
+/* Each thread gets its own default stream, for which the thread's track is used. */
 static void give_threads_streams(tr_repair *repair)
 {
     const tr_model *model = repair->model;
@@ -49,11 +49,11 @@ static void give_threads_streams(tr_repair *repair)
     }
 }
 
-/* Work whose stream was forgotten belongs with what its thread issued last. */
+/* Work that was issued with no stream moves to the stream that its thread used last. */
 static void join_neighbours(tr_repair *repair)
 {
     const tr_model *model = repair->model;
-    const tr_step **latest = calloc(model->trace->lanes.count, sizeof(const tr_step *));
+    const tr_step **latest = calloc(model->trace->tracks.count, sizeof(const tr_step *));
     repair->out_of_memory = !latest;
     for (tr_step *step = model->steps; latest && step < model->steps + model->count; step++) {
         const tr_step *neighbour = latest[step->thread];
@@ -149,7 +149,8 @@ static cycle next_round(const overlapper *state, size_t first)
     return next;
 }
 
-/* In a pipeline a round takes as long as its slowest engine. The copies give up the difference. */
+/* In a pipeline a round takes as long as its slowest engine. The difference is taken off the
+ * copies' time. */
 static void overlap_round(overlapper *state, cycle one)
 {
     const tr_model *model = state->repair->model;

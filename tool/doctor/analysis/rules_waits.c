@@ -180,7 +180,7 @@ const tr_rule tr_rule_device_wait = {
 static uint32_t consumer_stream(const tr_model *model, size_t index)
 {
     const tr_step *step = &model->steps[index];
-    if (model->trace->lanes.items[step->stream].order != TR_STREAM_LEGACY)
+    if (model->trace->tracks.items[step->stream].order != TR_STREAM_LEGACY)
         return step->stream;
     for (size_t i = index + 1; i < tr_min(model->count, index + NEIGHBOUR_SEARCH); i++) {
         const tr_step *next = &model->steps[i];
@@ -216,7 +216,7 @@ static bool follows_open_download(const tr_model *model, size_t index)
     return false;
 }
 
-/* By a wait that is there for this upload, and not for other work. */
+/* Whether the next call waits for this upload, and not for other work. */
 static bool is_waited_for_at_once(const tr_model *model, size_t index)
 {
     const tr_step *next = &model->steps[index + 1];
@@ -226,7 +226,7 @@ static bool is_waited_for_at_once(const tr_model *model, size_t index)
            !follows_open_download(model, index);
 }
 
-/* Never a download: the host may well need it, and its time is that of the kernels before it. */
+/* Downloads do not count: the host may need them, and their time is that of earlier kernels. */
 static bool copies_blocking(const tr_model *model, size_t index)
 {
     const tr_step *step = &model->steps[index];

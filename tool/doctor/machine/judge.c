@@ -25,7 +25,7 @@ static tr_verdict warn_if(bool is_wrong)
     return is_wrong ? TR_VERDICT_WARNING : TR_VERDICT_OK;
 }
 
-/* The speed decides. What sysfs says only explains it: it may be an idle state, or a virtual one.
+/* The measured speed decides. Sysfs only explains it, since it may show an idle or a virtual link.
  */
 static tr_check judge_link(const tr_machine *machine)
 {

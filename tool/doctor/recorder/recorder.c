@@ -77,7 +77,7 @@ static void CUPTIAPI on_call(void *unused, CUpti_CallbackDomain domain, CUpti_Ca
         return;
     }
     const CUpti_CallbackData *details = data;
-    /* The runtime's call is announced again as the driver's. */
+    /* CUPTI announces a call of the runtime a second time, as the driver's call. */
     static _Thread_local uint32_t previous;
     if (details->callbackSite != CUPTI_API_ENTER || details->correlationId == previous)
         return;

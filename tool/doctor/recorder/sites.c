@@ -47,7 +47,7 @@ static bool is_due(uint32_t call)
         atomic_store(&functions[i].paid_until, paid_until + SAMPLE_PERIOD_NS);
         return true;
     }
-    /* Steps of the golden ratio fall in with no loop's period. */
+    /* Sampling in steps of the golden ratio cannot stay in phase with any loop. */
     return (use * 0x9e3779b9U) >> (32 - SAMPLE_BITS) == 0;
 }
 

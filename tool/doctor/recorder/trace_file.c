@@ -16,7 +16,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static FILE *file;
 
-/* Or the child's exit would write the parent's pending bytes a second time. */
+/* Without this, a forked child would write the parent's pending bytes again at its exit. */
 static void disown_in_child(void)
 {
     if (file)

@@ -94,17 +94,17 @@ static int colour_of(tr_kind kind)
     }
 }
 
-static void write_lanes(const tr_trace *trace, tr_json *json)
+static void write_tracks(const tr_trace *trace, tr_json *json)
 {
-    tr_json_array(json, "lanes");
-    for (size_t i = 0; i < trace->lanes.count; i++) {
-        const tr_lane *lane = &trace->lanes.items[i];
+    tr_json_array(json, "tracks");
+    for (size_t i = 0; i < trace->tracks.count; i++) {
+        const tr_track *track = &trace->tracks.items[i];
         char name[64];
-        if (lane->is_stream)
-            snprintf(name, sizeof name, "GPU %" PRIu32 " stream %" PRId64 "%s", lane->device,
-                     lane->id, lane->order == TR_STREAM_LEGACY ? " (default)" : "");
+        if (track->is_stream)
+            snprintf(name, sizeof name, "GPU %" PRIu32 " stream %" PRId64 "%s", track->device,
+                     track->id, track->order == TR_STREAM_LEGACY ? " (default)" : "");
         else
-            snprintf(name, sizeof name, "Thread %" PRId64, lane->id);
+            snprintf(name, sizeof name, "Thread %" PRId64, track->id);
         tr_json_string(json, NULL, name);
     }
     tr_json_close(json);
@@ -122,7 +122,7 @@ static void write_findings(const tr_diagnosis *diagnosis, FILE *data)
     for (size_t i = 0; i < diagnosis->finding_count; i++)
         tr_json_string(&json, NULL, tr_words_gain(diagnosis, &diagnosis->findings[i]).text);
     tr_json_close(&json);
-    write_lanes(trace, &json);
+    write_tracks(trace, &json);
     tr_json_array(&json, "texts");
     for (uint32_t i = 0; i < trace->texts.ends.count; i++)
         tr_json_string(&json, NULL, tr_index_key(&trace->texts, i));
@@ -137,7 +137,7 @@ static void write_events(const tr_trace *trace, const uint16_t *marks, FILE *dat
     for (size_t i = 0; i < tr_min(trace->events.count, TR_PAGE_MAX_EVENTS); i++) {
         const tr_event *event = &trace->events.items[i];
         fprintf(data, "%s%" PRIu32 ",%" PRIu64 ",%" PRIu64 ",%" PRIu32 ",%d,%" PRIu64 ",%u",
-                i ? ",\n" : "", event->lane, (uint64_t)(event->start - previous),
+                i ? ",\n" : "", event->track, (uint64_t)(event->start - previous),
                 (uint64_t)(event->end - event->start), event->name, colour_of(event->kind),
                 event->kind == TR_WORK_KERNEL ? 0 : event->size, marks[i]);
         previous = event->start;

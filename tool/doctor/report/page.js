@@ -38,12 +38,12 @@ function formatBytes(bytes) {
 
 const isStream = (row) => row.name.startsWith("GPU");
 
-// A row for each lane, threads first. A thread's operators get a row of their own.
+// A row for each track, threads first. A thread's operators get a row of their own.
 function readRows(report, numbers) {
   const byName = new Map();
   for (let i = 0, start = 0; i < numbers.length; i += FIELDS) {
-    const [lane, advance, length, text, kind, bytes, marks] = numbers.slice(i, i + FIELDS);
-    const name = report.lanes[lane] + (kind === OPERATOR ? " operators" : "");
+    const [track, advance, length, text, kind, bytes, marks] = numbers.slice(i, i + FIELDS);
+    const name = report.tracks[track] + (kind === OPERATOR ? " operators" : "");
     start += advance;
     if (!byName.has(name)) byName.set(name, { name, events: [] });
     byName.get(name).events.push({ start, end: start + length, name: report.texts[text], kind, bytes, marks });
@@ -52,7 +52,7 @@ function readRows(report, numbers) {
     (a, b) => isStream(a) - isStream(b) || a.name.localeCompare(b.name, "en", { numeric: true }));
 }
 
-// Threads and streams have half of the room each, and what the others leave of theirs.
+// Threads and streams get half of the rows each, and either may use what the other leaves.
 function limitRows(all) {
   const threads = all.filter((row) => !isStream(row)), streams = all.filter(isStream);
   const shown = threads.slice(0, Math.max(MAX_ROWS / 2, MAX_ROWS - streams.length));
@@ -174,7 +174,7 @@ function openTrace(index) {
   const all = readRows(report, numbers), warnings = [...report.warnings];
   if (numbers.length / FIELDS < report.events)
     warnings.push(`the timeline has the first ${numbers.length / FIELDS} of ${report.events} events`);
-  if (all.length > MAX_ROWS) warnings.push(`the timeline has ${MAX_ROWS} of ${all.length} lanes`);
+  if (all.length > MAX_ROWS) warnings.push(`the timeline has ${MAX_ROWS} of ${all.length} tracks`);
   rows = limitRows(all);
 
   const isHealthy = report.analysed && report.findings.length === 0;
@@ -198,7 +198,7 @@ function describeEventAt(x, y) {
 }
 
 canvas.onwheel = (wheel) => {
-  if (wheel.offsetX < LABEL_WIDTH) return; // the names scroll the lanes
+  if (wheel.offsetX < LABEL_WIDTH) return; // over the names, the wheel scrolls
   wheel.preventDefault();
   if (Math.abs(wheel.deltaX) > Math.abs(wheel.deltaY)) pan(wheel.deltaX);
   else zoom(1.002 ** wheel.deltaY, toTime(wheel.offsetX));

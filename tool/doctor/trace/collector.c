@@ -27,14 +27,14 @@ static uint32_t text_of(tr_collector *collector, const char *text)
 }
 
 /* The numbers of streams are unique in a process, over all its GPUs. */
-static uint32_t lane_of(tr_collector *collector, bool is_stream, int64_t id)
+static uint32_t track_of(tr_collector *collector, bool is_stream, int64_t id)
 {
     const int64_t key[] = {is_stream, id};
-    const uint32_t lane = number_of(collector, &collector->lanes, key, sizeof key);
-    if (lane == collector->trace->lanes.count &&
-        !TR_LIST_ADD(collector->trace->lanes, (tr_lane){.is_stream = is_stream, .id = id}))
+    const uint32_t track = number_of(collector, &collector->tracks, key, sizeof key);
+    if (track == collector->trace->tracks.count &&
+        !TR_LIST_ADD(collector->trace->tracks, (tr_track){.is_stream = is_stream, .id = id}))
         collector->out_of_memory = true;
-    return collector->out_of_memory ? TR_NONE : lane;
+    return collector->out_of_memory ? TR_NONE : track;
 }
 
 static uint32_t correlation_of(tr_collector *collector, int64_t id)
@@ -69,7 +69,7 @@ static tr_kind kind_of(const tr_entry *entry)
     return strstr(entry->name, "HtoH") ? TR_KIND_OTHER : TR_WORK_DEVICE_COPY;
 }
 
-/* The process of GPU work is its device. */
+/* For GPU work, the "pid" is the device's number. */
 static int64_t device_of(const tr_entry *work)
 {
     return work->numbers.device >= 0 ? work->numbers.device
@@ -106,7 +106,7 @@ static void add_event(tr_collector *collector, const tr_entry *entry, tr_kind ki
         .end = start + (double)numbers->length,
         .size = (uint64_t)known_or(kind == TR_WORK_KERNEL ? numbers->blocks : numbers->bytes, 0),
         .name = text_of(collector, entry->name),
-        .lane = lane_of(collector, is_work, is_work ? known_or(numbers->stream, thread) : thread),
+        .track = track_of(collector, is_work, is_work ? known_or(numbers->stream, thread) : thread),
         .correlation = correlation_of(collector, numbers->correlation),
         .kind = (uint8_t)kind,
         .pageable = tr_kind_is_transfer(kind) && strstr(entry->name, "Pageable"),
@@ -114,7 +114,7 @@ static void add_event(tr_collector *collector, const tr_entry *entry, tr_kind ki
     if (collector->out_of_memory || !TR_LIST_ADD(trace->events, event))
         collector->out_of_memory = true;
     else
-        trace->lanes.items[event.lane].device = (uint32_t)device;
+        trace->tracks.items[event.track].device = (uint32_t)device;
 }
 
 static void add_operands(tr_collector *collector, int64_t correlation, int64_t stream,
@@ -125,7 +125,7 @@ static void add_operands(tr_collector *collector, int64_t correlation, int64_t s
         return;
     tr_operands *operands = &collector->trace->operands.items[call];
     if (stream >= 0 && stream < UINT32_MAX)
-        operands->stream = lane_of(collector, true, stream);
+        operands->stream = track_of(collector, true, stream);
     if (event >= 0)
         operands->event = number_of(collector, &collector->cuda_events, &event, sizeof event);
     if (*site)
@@ -141,12 +141,12 @@ static void add_profiler_wait(tr_collector *collector, const struct tr_entry_num
 
 static void add_stream(tr_collector *collector, const tr_entry *entry)
 {
-    const uint32_t lane = lane_of(collector, true, entry->numbers.stream);
-    if (lane != TR_NONE && is(entry->order, "legacy"))
-        collector->trace->lanes.items[lane].order = TR_STREAM_LEGACY;
-    if (lane != TR_NONE && is(entry->order, "blocking") &&
-        collector->trace->lanes.items[lane].order != TR_STREAM_LEGACY)
-        collector->trace->lanes.items[lane].order = TR_STREAM_BLOCKING;
+    const uint32_t track = track_of(collector, true, entry->numbers.stream);
+    if (track != TR_NONE && is(entry->order, "legacy"))
+        collector->trace->tracks.items[track].order = TR_STREAM_LEGACY;
+    if (track != TR_NONE && is(entry->order, "blocking") &&
+        collector->trace->tracks.items[track].order != TR_STREAM_LEGACY)
+        collector->trace->tracks.items[track].order = TR_STREAM_BLOCKING;
 }
 
 /* For traces that do not say: these compute capabilities are found only in systems on a chip. */
@@ -202,11 +202,11 @@ void tr_collector_add(tr_collector *collector, const tr_entry *entry)
         if (kind != TR_KIND_OTHER)
             add_event(collector, entry, kind);
         else
-            collector->strangers++;
+            collector->unknown_spans++;
     }
 }
 
-/* What encloses comes before what it encloses. */
+/* A span comes before the spans inside it. */
 static int compare_events(const void *left, const void *right)
 {
     const tr_event *a = left, *b = right;
@@ -224,20 +224,20 @@ static bool fold_operators(tr_trace *trace)
     struct {
         uint32_t name;
         double end;
-    } *open = calloc(trace->lanes.count + 1, sizeof *open);
+    } *open = calloc(trace->tracks.count + 1, sizeof *open);
     if (!open)
         return false;
     size_t kept = 0;
     for (size_t i = 0; i < trace->events.count; i++) {
         const tr_event event = trace->events.items[i];
-        const bool is_inside = event.start < open[event.lane].end;
+        const bool is_inside = event.start < open[event.track].end;
         if (event.kind == TR_KIND_OPERATOR && is_inside)
             continue;
         if (event.kind == TR_KIND_OPERATOR) {
-            open[event.lane].name = event.name;
-            open[event.lane].end = event.end;
+            open[event.track].name = event.name;
+            open[event.track].end = event.end;
         } else if (is_inside && event.correlation != TR_NONE) {
-            trace->operands.items[event.correlation].site = open[event.lane].name;
+            trace->operands.items[event.correlation].site = open[event.track].name;
         }
         trace->events.items[kept++] = event;
     }
@@ -250,13 +250,13 @@ void tr_collector_finish(tr_collector *collector)
 {
     tr_trace *trace = collector->trace;
     trace->cuda_event_count = collector->cuda_events.ends.count;
-    tr_index_free(&collector->lanes);
+    tr_index_free(&collector->tracks);
     tr_index_free(&collector->correlations);
     tr_index_free(&collector->cuda_events);
     if (collector->malformed)
         tr_trace_warn(trace, "events without a usable time or device are left out: %zu",
                       collector->malformed);
-    else if (collector->strangers && trace->events.count == 0)
+    else if (collector->unknown_spans && trace->events.count == 0)
         tr_trace_warn(trace,
                       "none of its events is of a kind that the doctor reads: if another tool "
                       "wrote it, record with `tailrace doctor --` or with torch.profiler");
@@ -288,7 +288,7 @@ void tr_trace_warn(tr_trace *trace, const char *format, ...)
 void tr_trace_free(tr_trace *trace)
 {
     free(trace->events.items);
-    free(trace->lanes.items);
+    free(trace->tracks.items);
     free(trace->operands.items);
     tr_index_free(&trace->texts);
     *trace = (tr_trace){0};

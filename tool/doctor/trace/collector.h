@@ -27,10 +27,10 @@ typedef struct tr_collector {
     tr_trace *trace;
 
     /* The rest starts as zero. */
-    tr_index lanes, correlations, cuda_events;
+    tr_index tracks, correlations, cuda_events;
     int64_t origin;
     size_t malformed;                   /* events of a known kind that could not be used */
-    size_t strangers;                   /* spans of no kind that the doctor knows */
+    size_t unknown_spans;               /* spans of no kind that the doctor knows */
     uint64_t dropped;                   /* by CUPTI */
     char process[TR_ENTRY_MAX_PROCESS]; /* that made the calls */
     bool has_several_processes;

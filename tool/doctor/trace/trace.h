@@ -14,7 +14,7 @@ typedef struct tr_event {
     double start, end;
     uint64_t size; /* a copy's or a memset's bytes, a kernel's blocks; 0 if unknown */
     uint32_t name; /* in the trace's texts */
-    uint32_t lane;
+    uint32_t track;
     uint32_t correlation; /* ties work to the call that issued it; dense, or TR_NONE */
     uint8_t kind;         /* a tr_kind */
     bool pageable;
@@ -27,16 +27,16 @@ typedef enum tr_stream_order {
 } tr_stream_order;
 
 /* A host thread or a stream. */
-typedef struct tr_lane {
+typedef struct tr_track {
     bool is_stream;
     int64_t id;
     uint32_t device;
     tr_stream_order order;
-} tr_lane;
+} tr_track;
 
 /* What is known about a call apart from its own event. Each is TR_NONE where it is not. */
 typedef struct tr_operands {
-    uint32_t stream; /* a lane */
+    uint32_t stream; /* a track */
     uint32_t event;  /* a CUDA event; dense */
     uint32_t site;   /* in the trace's texts: a place in the code, or an operator */
 } tr_operands;
@@ -53,7 +53,7 @@ typedef struct tr_gpu {
 typedef struct tr_trace {
     const char *name;
     TR_LIST(tr_event) events; /* by their start, the first at 0 */
-    TR_LIST(tr_lane) lanes;
+    TR_LIST(tr_track) tracks;
     TR_LIST(tr_operands) operands; /* by correlation */
     tr_index texts;
     size_t cuda_event_count;
