@@ -2,7 +2,7 @@
 
 Usage: skips.py BUILD_FOLDER...
 
-Reads the last CTest run of each build. A test that passed in another place or build needs no reason.
+Reads the last CTest run of each build. A test that passed in any place or build needs no reason.
 """
 
 import json
