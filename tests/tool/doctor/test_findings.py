@@ -61,7 +61,8 @@ def test_two_waits_in_one_loop_share_the_time():
     assert set(found) == {"allocation", "device-wait"}
     assert (
         sum(found.values())
-        < diagnose(path_of("library-call.fault"))["seconds"] - SECONDS["library-call.healthy"] * 0.95
+        < diagnose(path_of("library-call.fault"))["seconds"]
+        - SECONDS["library-call.healthy"] * 0.95
     )
 
 
@@ -219,3 +220,39 @@ def test_the_report_owns_up_to_the_pauses_that_it_does_not_count():
     assert diagnose(program.events)["pause_seconds"] == pytest.approx(9 * 0.995)
     text = succeed("doctor", "trace.json").stdout
     assert b"in 50 ms, not counting 9.0 s of long pauses: nothing found" in text
+
+
+def pageable_copies(name, direction, early=0, late=0):
+    """Eight copies of 5 ms. The first call starts early, and the last one returns late."""
+    program = Program()
+    for number in range(8):
+        start = 50000 + 5020 * number
+        before, after = early * (number == 0), late * (number == 7)
+        program.call(name, start - before, before + 5015 + after)
+        copy = f"Memcpy {direction} (Pageable)"
+        program.add("gpu_memcpy", copy, start + 5, 5000, bytes=32 << 20, stream=7)
+    return program.events
+
+
+@pytest.mark.parametrize(
+    ("name", "direction", "outside"),
+    [
+        ("cudaMemcpy", "HtoD", {"early": 40000}),
+        ("cudaMemcpyAsync", "HtoD", {"early": 40000}),
+        ("cudaMemcpy", "DtoH", {"late": 40000}),
+    ],
+)
+def test_time_before_the_first_work_or_after_the_last_is_no_gain(name, direction, outside):
+    expected = gains(pageable_copies(name, direction))
+    assert 0.01 < expected["pageable"] < 0.04
+    assert gains(pageable_copies(name, direction, **outside)) == pytest.approx(expected, rel=0.01)
+
+
+def test_a_pause_before_a_faulty_copy_starts_counts_in_the_total():
+    program = Program()
+    for start in range(0, 4 * 10**6, 10**6):
+        program.call("cudaMemcpyAsync", start)
+        copy = "Memcpy HtoD (Pageable)"
+        program.add("gpu_memcpy", copy, start + 500000, 5000, bytes=32 << 20, stream=7)
+        program.wait(start + 10, 505000, stream=7)
+    assert 0 < gains(program.events)["pageable"] <= diagnose(program.events)["seconds"]

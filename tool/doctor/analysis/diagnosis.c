@@ -185,8 +185,10 @@ static bool count_blamed_pauses(tr_diagnosis *diagnosis)
     tr_cover blamed = {0};
     bool has_memory = true;
     for (size_t i = 0; has_memory && i < model->count; i++) {
-        const tr_event *call = tr_model_event(model, model->steps[i].call);
-        has_memory = !model->steps[i].faults || tr_cover_add(&blamed, call->start, call->end);
+        const tr_step *step = &model->steps[i];
+        const tr_event *call = tr_model_event(model, step->call);
+        const double started = step->work == TR_NONE ? 0 : tr_model_event(model, step->work)->start;
+        has_memory = !step->faults || tr_cover_add(&blamed, call->start, fmax(call->end, started));
     }
     tr_cover_seal(&blamed);
     measure_time(model->trace, &blamed, diagnosis);

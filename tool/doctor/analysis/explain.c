@@ -158,25 +158,25 @@ static void explain_start(explainer *state, uint32_t index, double ready)
 static void explain_work(explainer *state, uint32_t index, bool owns_call)
 {
     tr_step *step = &state->model->steps[index];
-    const tr_event *call = tr_model_event(state->model, step->call);
+    const tr_event call = tr_model_call(state->model, step->call);
     const tr_event *work = tr_model_event(state->model, step->work);
     const double ready = tr_order_ready(&state->order, state->model, step);
     const bool blocks = owns_call && blocks_on_work(state, step, ready);
 
-    double issued = fmax(fmin(call->end, work->start), call->start);
-    if (blocks && ready > call->start + TR_ISSUE_COST)
-        issued = call->start + TR_ISSUE_COST;
+    double issued = fmax(fmin(call.end, work->start), call.start);
+    if (blocks && ready > call.start + TR_ISSUE_COST)
+        issued = call.start + TR_ISSUE_COST;
     explain_start(state, index, fmax(ready, issued));
     state->done[index] = work->end;
     if (!owns_call)
         return;
 
-    double before = issued - call->start;
+    double before = issued - call.start;
     if (!blocks && !step->pageable && step->call_kind != TR_CALL_LAUNCH_GRAPH &&
-        ready - call->end > FULL_QUEUE)
+        ready - call.end > FULL_QUEUE)
         before = fmin(before, 2 * TR_ISSUE_COST);
     step->before = (float)(before - fmin(TRACING_SHARE * before, MAX_TRACING_COST));
-    step->after = (float)(call->end - (blocks ? work->end : issued));
+    step->after = (float)(call.end - (blocks ? work->end : issued));
     step->wait = blocks ? TR_WAIT_OWN_WORK : TR_WAIT_NONE;
 }
 
@@ -184,8 +184,8 @@ static void explain_work(explainer *state, uint32_t index, bool owns_call)
 static double explain_wait(explainer *state, uint32_t index)
 {
     tr_step *step = &state->model->steps[index];
-    const tr_event *call = tr_model_event(state->model, step->call);
-    const double latest = call->end + CLOCK_SLACK;
+    const tr_event call = tr_model_call(state->model, step->call);
+    const double latest = call.end + CLOCK_SLACK;
     const double device_done = state->order.devices[step->device].all;
 
     switch (step->call_kind) {
@@ -193,8 +193,8 @@ static double explain_wait(explainer *state, uint32_t index)
     case TR_CALL_PIN:
     case TR_CALL_CONFIGURE_CACHE:
         /* These wait on some GPUs only, so it has to show. */
-        if (device_done < call->start + START_SLACK || device_done > latest ||
-            call->end - device_done > 4 * START_SLACK)
+        if (device_done < call.start + START_SLACK || device_done > latest ||
+            call.end - device_done > 4 * START_SLACK)
             return 0;
         step->wait = TR_WAIT_DEVICE;
         return device_done;
@@ -221,7 +221,7 @@ static double explain_wait(explainer *state, uint32_t index)
     default:
         return 0;
     }
-    step->needs = last_to_end(state, call->end, index);
+    step->needs = last_to_end(state, call.end, index);
     step->wait = step->needs == TR_NONE ? TR_WAIT_NONE : TR_WAIT_STEP;
     return step->needs == TR_NONE ? 0 : state->done[step->needs];
 }
@@ -229,8 +229,8 @@ static double explain_wait(explainer *state, uint32_t index)
 static void explain_call(explainer *state, uint32_t index, bool owns_call)
 {
     tr_step *step = &state->model->steps[index];
-    const tr_event *call = tr_model_event(state->model, step->call);
-    const uint32_t event = tr_trace_operands(state->model->trace, call).event;
+    const tr_event call = tr_model_call(state->model, step->call);
+    const uint32_t event = tr_trace_operands(state->model->trace, &call).event;
     if (event != TR_NONE && step->call_kind == TR_CALL_RECORD_EVENT && step->stream != TR_NONE)
         state->records[event] = index + 1;
     else if (event != TR_NONE && state->records[event] > 0)
@@ -242,7 +242,7 @@ static void explain_call(explainer *state, uint32_t index, bool owns_call)
         state->done[index] = fmax(tr_order_ready(&state->order, state->model, step),
                                   step->needs == TR_NONE ? 0 : state->done[step->needs]);
     if (owns_call)
-        step->after = (float)fmax(call->end - fmax(call->start, explain_wait(state, index)), 0);
+        step->after = (float)fmax(call.end - fmax(call.start, explain_wait(state, index)), 0);
 }
 
 static void explain_steps(explainer *state)

@@ -31,6 +31,18 @@ static void list_work(const tr_trace *trace, work_lists lists)
     }
 }
 
+static void find_start_and_end(tr_model *model)
+{
+    model->start = INFINITY;
+    for (size_t i = 0; i < model->trace->events.count; i++) {
+        const tr_event *event = &model->trace->events.items[i];
+        if (tr_kind_is_work(event->kind)) {
+            model->start = fmin(model->start, event->start);
+            model->end = fmax(model->end, event->end);
+        }
+    }
+}
+
 static double return_of(const tr_model *model, uint32_t step)
 {
     return tr_model_event(model, model->steps[step].call)->end;
@@ -53,8 +65,10 @@ static void add_step(tr_model *model, uint32_t call_event, uint32_t work_event, 
 {
     const tr_event *call = tr_model_event(model, call_event);
     const uint32_t follows = choose_followed(model, call, *last_step);
+    const double resumed =
+        follows == TR_NONE ? model->start : tr_model_call(model, model->steps[follows].call).end;
     tr_step step = {
-        .gap = (float)fmax(call->start - (follows == TR_NONE ? 0 : return_of(model, follows)), 0),
+        .gap = (float)fmax(tr_model_call(model, call_event).start - resumed, 0),
         .call = call_event,
         .work = work_event,
         .follows = follows,
@@ -107,6 +121,7 @@ bool tr_model_build(const tr_trace *trace, tr_model *model)
     uint32_t *last_steps = make_numbers(trace->tracks.count);
     const bool has_memory = model->steps && lists.first && lists.next && last_steps;
     if (has_memory) {
+        find_start_and_end(model);
         list_work(trace, lists);
         add_steps(model, lists, last_steps);
     }

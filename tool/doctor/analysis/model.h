@@ -4,6 +4,8 @@
 #ifndef TR_TOOL_DOCTOR_ANALYSIS_MODEL_H
 #define TR_TOOL_DOCTOR_ANALYSIS_MODEL_H
 
+#include <math.h>
+
 #include "tool/doctor/trace/trace.h"
 
 #define TR_MICROSECOND 1e3
@@ -58,6 +60,7 @@ typedef struct tr_model {
     size_t count;
     size_t first_work, last_work; /* steps; only set if `work_count` is */
     size_t work_count;
+    double start, end; /* of all the GPU work in the trace */
 } tr_model;
 
 /* False if memory runs out. Work whose call is not in the trace is left out. */
@@ -71,6 +74,16 @@ void tr_model_free(tr_model *model);
 static inline const tr_event *tr_model_event(const tr_model *model, uint32_t event)
 {
     return &model->trace->events.items[event];
+}
+
+/* A call, cut to the time from the first GPU work to the last. What lies outside, such as the wait
+ * for CUDA to start, is not part of the time that is reported, so no fix may gain it. */
+static inline tr_event tr_model_call(const tr_model *model, uint32_t event)
+{
+    tr_event call = *tr_model_event(model, event);
+    call.start = fmin(fmax(call.start, model->start), model->end);
+    call.end = fmin(fmax(call.end, model->start), model->end);
+    return call;
 }
 
 static inline tr_engine tr_engine_of(tr_kind work)
