@@ -16,6 +16,7 @@ static struct {
     tailrace_status status;
     char message[TR_ERROR_MAX];
     char host_reason[TR_ERROR_MAX];
+    bool driver_failed;
 } chosen;
 
 /* Set, and inherited by children, before CUDA starts: a fork may come at any time after. */
@@ -31,7 +32,7 @@ static tailrace_status open_cuda(const tr_backend **backend)
 {
     pthread_atfork(NULL, NULL, note_fork);
     atomic_store(&cuda_started, true);
-    tailrace_status status = tr_cuda_backend_open(backend);
+    tailrace_status status = tr_cuda_backend_open(backend, &chosen.driver_failed);
     atomic_store(&cuda_started, status != TAILRACE_ERROR_NO_DEVICE);
     return status;
 }
@@ -89,6 +90,11 @@ tailrace_status tr_backend_get(const tr_backend **backend)
 const char *tr_backend_host_reason(void)
 {
     return chosen.host_reason;
+}
+
+bool tr_backend_driver_failed(void)
+{
+    return chosen.driver_failed;
 }
 
 tailrace_status tr_backend_check_device(const tr_backend *backend, int device)

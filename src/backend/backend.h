@@ -154,6 +154,11 @@ tailrace_status tr_backend_get(const tr_backend **backend);
 /* Why there is no GPU, once the host back end has been picked; otherwise an empty text. */
 const char *tr_backend_host_reason(void);
 
+/* Whether the host back end was picked although a CUDA driver is installed, because that driver
+ * could not start. False if the user asked for the host, or hid the GPUs with CUDA_VISIBLE_DEVICES.
+ * Call tr_backend_get first. */
+bool tr_backend_driver_failed(void);
+
 tailrace_status tr_backend_check_device(const tr_backend *backend, int device);
 
 /* Gets the back end and opens a scope, as the entries of the same names do. */

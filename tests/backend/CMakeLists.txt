@@ -1,6 +1,7 @@
 tailrace_add_c_test(stream ON host discrete jetson-tx2 gpu)
 tailrace_add_c_test(kernel ON host discrete gpu)
 tailrace_add_c_test(host_fork)
+tailrace_add_c_test(driver_start ON discrete)
 
 if(TAILRACE_HAVE_CUDA)
   tailrace_add_c_test(cuda_abi)

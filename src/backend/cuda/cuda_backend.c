@@ -1,5 +1,6 @@
 #include "backend/cuda/cuda_backend.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "backend/cuda/driver.h"
@@ -89,13 +90,12 @@ static tailrace_status describe(int device, tailrace_device_info *info)
     return TAILRACE_OK;
 }
 
-tailrace_status tr_cuda_backend_open(const tr_backend **backend)
+static tailrace_status start_driver(int *count, bool *expected_gpu)
 {
-    static tailrace_device_info devices[TR_MAX_DEVICES];
-    static tr_backend table = {.id = TAILRACE_BACKEND_CUDA, .devices = devices};
-
-    TR_TRY(tr_cuda_driver_load());
+    TR_TRY(tr_cuda_driver_load(expected_gpu));
     tr_cu_result result = tr_cuda.cuInit(0);
+    if (result == TR_CU_NO_DEVICE && getenv("CUDA_VISIBLE_DEVICES"))
+        *expected_gpu = false;
     /* The program may hold device pointers then, which the host back end would fault on. */
     if (result == TR_CU_NOT_INITIALIZED)
         return TR_FAIL(TAILRACE_ERROR_FORKED, TR_CUDA_FORKED_MESSAGE);
@@ -105,10 +105,22 @@ tailrace_status tr_cuda_backend_open(const tr_backend **backend)
         return TR_FAIL(TAILRACE_ERROR_NO_DEVICE, "the CUDA driver has no GPU to offer (%s)",
                        tr_cuda_result_name(result));
 
-    int count;
-    TR_TRY(TR_CUDA(cuDeviceGetCount, (&count)));
-    if (count == 0)
+    TR_TRY(TR_CUDA(cuDeviceGetCount, (count)));
+    if (*count == 0)
         return TR_FAIL(TAILRACE_ERROR_NO_DEVICE, "the CUDA driver sees no GPU");
+    return TAILRACE_OK;
+}
+
+tailrace_status tr_cuda_backend_open(const tr_backend **backend, bool *driver_failed)
+{
+    static tailrace_device_info devices[TR_MAX_DEVICES];
+    static tr_backend table = {.id = TAILRACE_BACKEND_CUDA, .devices = devices};
+
+    int count = 0;
+    bool expected_gpu = false;
+    const tailrace_status started = start_driver(&count, &expected_gpu);
+    *driver_failed = started == TAILRACE_ERROR_NO_DEVICE && expected_gpu;
+    TR_TRY(started);
     if (count > TR_MAX_DEVICES)
         return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,
                        "%d GPUs are past the limit of %d: set CUDA_VISIBLE_DEVICES", count,

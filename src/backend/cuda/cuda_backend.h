@@ -9,8 +9,9 @@
     "or exec"
 
 /* Loads and starts the driver; creates no context. Call once.
- * TAILRACE_ERROR_NO_DEVICE means that this process has no GPU to use. */
-tailrace_status tr_cuda_backend_open(const tr_backend **backend);
+ * TAILRACE_ERROR_NO_DEVICE means that this process has no GPU to use. `driver_failed` then tells
+ * whether that is the fault of a driver that is installed. */
+tailrace_status tr_cuda_backend_open(const tr_backend **backend, bool *driver_failed);
 
 /* Each file of the back end fills in its part of the table. */
 void tr_cuda_add_contexts(tr_backend *backend);

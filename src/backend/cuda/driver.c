@@ -40,10 +40,11 @@ static bool look_up(void *library, const char *symbol, void *entry)
     return address != NULL;
 }
 
-tailrace_status tr_cuda_driver_load(void)
+tailrace_status tr_cuda_driver_load(bool *installed)
 {
     /* Without ".1" this would find the toolkit's link stub. The driver is never unloaded. */
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    *installed = library != NULL;
     if (!library)
         return TR_FAIL(TAILRACE_ERROR_NO_DEVICE, "no CUDA driver was found (%s)", dlerror());
 

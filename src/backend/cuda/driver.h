@@ -21,7 +21,7 @@ typedef struct tr_cuda_driver {
 extern tr_cuda_driver tr_cuda;
 
 /* TAILRACE_ERROR_NO_DEVICE if there is no driver, or one that is too old. */
-tailrace_status tr_cuda_driver_load(void);
+tailrace_status tr_cuda_driver_load(bool *installed);
 
 /* Whether this thread is looking entries up for a copy of Tailrace, whose calls are never hooked.
  */
