@@ -2,7 +2,7 @@ target_sources(tailrace_objects PRIVATE
   access.c
   batch.c
   create.c
-  file.c
-  file_copy.c
+  handle.c
+  handle.copy.c
   map.c
   move.c)
