@@ -1,8 +1,17 @@
 target_sources(tailrace_objects PRIVATE
   access.c
   batch.c
+  cache.c
+  check.c
+  commit.c
   create.c
+  direct.c
+  file_copy.c
   handle.c
-  handle.copy.c
+  host_io.c
   map.c
-  move.c)
+  move.c
+  open.c
+  permissions.c
+  pipe.c
+  temporary.c)

@@ -1,11 +1,13 @@
-/* The calls that read and write files: each finds out what its memory is, at its stream's turn. */
+/* The public reads and writes. Each waits for its stream, then finds out what its memory is. */
 #include <stdlib.h>
 
 #include "backend/stream.h"
 #include "base/sized.h"
 #include "copy/copy.h"
 #include "engine/bounce.h"
-#include "file/file.h"
+#include "file/access.h"
+#include "file/handle.h"
+#include "file/host_io.h"
 #include "file/move.h"
 
 /* The driver need not be asked about a range in the allocation of the one `before`, if any. */
@@ -98,38 +100,6 @@ tailrace_status tailrace_file_write(tailrace_file *file, uint64_t offset, const 
     return move_batch(&(tailrace_file_range){file, offset, (void *)src, bytes}, 1, &options, false);
 }
 
-static tailrace_status clamp_to_size(const tailrace_file *file, uint64_t offset, size_t *bytes)
-{
-    uint64_t size;
-    TR_TRY(tr_file_size(file, &size));
-    *bytes = tr_min(*bytes, tr_minus(size, offset));
-    return TAILRACE_OK;
-}
-
-tailrace_status tr_file_read_host(tailrace_file *file, uint64_t offset, void *dst, size_t bytes,
-                                  size_t *got)
-{
-    tr_file_batch b = {.reading = true};
-    if (file->seekable)
-        TR_TRY(clamp_to_size(file, offset, &bytes));
-    tr_located_range only = {.range = {file, offset, dst, bytes}};
-    if (bytes > 0 && !file->seekable) {
-        TR_TRY(tr_file_check(only.range, true));
-        return tr_file_get((tr_file_access){file, offset, dst, bytes, false, NULL}, got);
-    }
-    if (bytes > 0)
-        TR_TRY(tr_file_batch_move(&b, &only, 1));
-    *got = bytes;
-    return TAILRACE_OK;
-}
-
-tailrace_status tr_file_write_host(tailrace_file *file, uint64_t offset, const void *src,
-                                   size_t bytes)
-{
-    tr_located_range only = {.range = {file, offset, (void *)src, bytes}};
-    return bytes > 0 ? tr_file_batch_move(&(tr_file_batch){0}, &only, 1) : TAILRACE_OK;
-}
-
 typedef struct pipe_read {
     const tr_file_batch *batch;
     tailrace_file_range range;
@@ -167,8 +137,7 @@ tailrace_status tailrace_file_read_up_to(tailrace_file *file, uint64_t offset, v
 {
     TR_REQUIRE(file);
     TR_REQUIRE(got);
-    if (file->seekable)
-        TR_TRY(clamp_to_size(file, offset, &bytes));
+    TR_TRY(tr_file_clamp(file, offset, &bytes));
     if (file->seekable || bytes == 0) {
         TR_TRY(tailrace_file_read(file, offset, dst, bytes, stream));
         *got = bytes;

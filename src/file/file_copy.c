@@ -1,7 +1,7 @@
 #include "file/file_copy.h"
 
 #include "engine/bounce.h"
-#include "file/file.h"
+#include "file/host_io.h"
 
 #define MAX_BUFFER_BYTES (32 * TR_MIB)
 

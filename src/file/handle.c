@@ -1,5 +1,4 @@
-/* Opening, describing and closing files. */
-#include "file/file.h"
+#include "file/handle.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,15 +6,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/sized.h"
 
-/* Nothing would be read differently in a smaller file for knowing that it is cold. */
-#define MIN_VIEWED (4 * TR_MIB)
+/* A smaller write is likely to share its pages with a later one. */
+#define MIN_WRITEBACK TR_MIB
 
 tailrace_status tr_file_new(const char *name, tailrace_file **file)
 {
@@ -40,24 +38,11 @@ static bool is_synthetic(int fd)
            (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC);
 }
 
-/* No page is cached this far past a file's end, so a kernel that says otherwise is not telling. */
-static bool hides_page_cache(const tailrace_file *file)
-{
-    const size_t beyond = tr_round_up(file->view_bytes, TR_GIB) + TR_GIB;
-    void *page = mmap(NULL, 1, PROT_NONE, MAP_SHARED, file->fd, (off_t)beyond);
-    if (page == MAP_FAILED)
-        return false;
-    unsigned char resident;
-    const bool hides = mincore(page, 1, &resident) == 0 && (resident & 1);
-    munmap(page, 1);
-    return hides;
-}
-
 tailrace_status tr_file_inspect(tailrace_file *file)
 {
     struct stat facts;
     const int flags = fcntl(file->fd, F_GETFL);
-    if (flags < 0 || fstat(file->fd, &facts) != 0)
+    if (flags < 0 || TEMP_FAILURE_RETRY(fstat(file->fd, &facts)) != 0)
         return tr_fail_file(errno, file->name, "cannot open");
     if (S_ISDIR(facts.st_mode))
         return tr_fail_file(EISDIR, file->name, "cannot read");
@@ -69,18 +54,13 @@ tailrace_status tr_file_inspect(tailrace_file *file)
     const off_t base = lseek(file->fd, 0, SEEK_CUR);
     file->seekable =
         S_ISREG(facts.st_mode) && base >= 0 && !(flags & O_APPEND) && !is_synthetic(file->fd);
+    file->is_terminal = S_ISCHR(facts.st_mode) && isatty(file->fd);
     if (!file->seekable)
         return TAILRACE_OK;
     file->base = (uint64_t)base;
-    if (file->readable && (size_t)facts.st_size >= MIN_VIEWED) {
-        void *view = mmap(NULL, (size_t)facts.st_size, PROT_NONE, MAP_SHARED, file->fd, 0);
-        if (view != MAP_FAILED) {
-            file->view = view;
-            file->view_bytes = (size_t)facts.st_size;
-            file->view_is_blind = hides_page_cache(file);
-            file->read_lately = !tr_file_is_cold(file, file->view_bytes - 1 - file->base);
-        }
-    }
+    file->opening_bytes = tr_minus((size_t)facts.st_size, file->base);
+    if (file->readable)
+        tr_cache_view_open(file->fd, (size_t)facts.st_size, &file->cache);
     return TAILRACE_OK;
 }
 
@@ -99,50 +79,12 @@ tailrace_status tr_file_deliver(tailrace_file *made, tailrace_status status, tai
     return status;
 }
 
-static tailrace_status adopt(tailrace_file *made, int fd, tailrace_file **file)
-{
-    made->fd = fd;
-    return tr_file_deliver(
-        made, fd >= 0 ? tr_file_inspect(made) : tr_fail_file(errno, made->name, "cannot open"),
-        file);
-}
-
-/* Standard input is not opened anew: a socket cannot be, another user's pipe may not be, and a
- * named pipe whose writer has finished would wait for the next. */
-static int open_to_read(const char *path)
-{
-    struct stat facts;
-    if (stat(path, &facts) == 0 && (S_ISFIFO(facts.st_mode) || S_ISSOCK(facts.st_mode)) &&
-        tr_is_same_file(&facts, STDIN_FILENO))
-        return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
-    return open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-}
-
-tailrace_status tailrace_file_open(const char *path, tailrace_file **file)
-{
-    TR_REQUIRE(path);
-    TR_REQUIRE(file);
-    tailrace_file *made;
-    TR_TRY(tr_file_new(path, &made));
-    return adopt(made, open_to_read(path), file);
-}
-
-tailrace_status tailrace_file_wrap(int descriptor, const char *name, tailrace_file **file)
-{
-    TR_REQUIRE(name);
-    TR_REQUIRE(file);
-    tailrace_file *made;
-    TR_TRY(tr_file_new(name, &made));
-    return adopt(made, fcntl(descriptor, F_DUPFD_CLOEXEC, 0), file);
-}
-
 void tailrace_file_close(tailrace_file *file)
 {
     if (!file)
         return;
     tr_temporary_remove(file->temporary);
-    if (file->view)
-        munmap(file->view, file->view_bytes);
+    tr_cache_view_close(&file->cache);
     const int descriptors[] = {file->fd, atomic_load(&file->direct_fd), file->folder};
     for (size_t i = 0; i < TR_COUNT_OF(descriptors); i++) {
         if (descriptors[i] >= 0)
@@ -153,7 +95,7 @@ void tailrace_file_close(tailrace_file *file)
 
 void tr_file_mark_failed(tailrace_file *file)
 {
-    atomic_store(&file->spoilt, true);
+    atomic_store(&file->failed, true);
 }
 
 tr_fd_path tr_file_path_of(int fd)
@@ -166,10 +108,23 @@ tr_fd_path tr_file_path_of(int fd)
 tailrace_status tr_file_size(const tailrace_file *file, uint64_t *bytes)
 {
     struct stat facts;
-    if (fstat(file->fd, &facts) != 0)
+    if (TEMP_FAILURE_RETRY(fstat(file->fd, &facts)) != 0)
         return tr_fail_file(errno, file->name, "cannot read");
     *bytes = tr_minus((size_t)facts.st_size, file->base);
     return TAILRACE_OK;
+}
+
+bool tr_file_is_cold(const tailrace_file *file, uint64_t offset)
+{
+    return tr_cache_is_cold(&file->cache, file->base + offset);
+}
+
+/* A failure shows in the flush. */
+void tr_file_start_writeback(const tailrace_file *file, uint64_t offset, size_t bytes)
+{
+    if (file->will_flush && file->seekable && bytes >= MIN_WRITEBACK)
+        sync_file_range(file->fd, (off_t)(file->base + offset), (off_t)bytes,
+                        SYNC_FILE_RANGE_WRITE);
 }
 
 tailrace_status tailrace_file_describe(const tailrace_file *file, tailrace_file_info *info)

@@ -8,12 +8,13 @@
 #include <unistd.h>
 
 #include <tailrace/copy.h>
+#include <tailrace/stream.h>
 
 #include "base/host.h"
 #include "base/log.h"
 #include "base/options.h"
 #include "base/team.h"
-#include "file/file.h"
+#include "file/handle.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23 /* Linux 5.14; older ones refuse it */
@@ -21,24 +22,24 @@
 
 #define MIN_THREADS 3
 
-/* Small pages take hundreds. */
+/* With small pages, the same range takes hundreds of faults. */
 #define MAX_FAULTS_PER_HUGE_PAGE 8
 
-typedef struct window {
+typedef struct page_range {
     char *start;
     char *end;
     atomic_bool refused;
-} window;
+} page_range;
 
 static char *round_down(char *address, size_t unit)
 {
     return address - (uintptr_t)address % unit;
 }
 
-/* One thread to a huge page. */
+/* Each huge page is one task, so that no two threads wait for the same fault. */
 static void populate_huge_page(void *context, size_t index)
 {
-    window *whole = context;
+    page_range *whole = context;
     char *page = round_down(whole->start, TR_HUGE_PAGE) + index * TR_HUGE_PAGE;
     char *start = index == 0 ? whole->start : page;
     const size_t bytes =
@@ -47,24 +48,25 @@ static void populate_huge_page(void *context, size_t index)
         atomic_store(&whole->refused, true);
 }
 
-static window window_on(const tr_file_map *map, size_t offset, size_t bytes)
+static page_range pages_of(const tr_file_map *map, size_t offset, size_t bytes)
 {
     char *start = map->address + offset;
-    return (window){round_down(start, (size_t)sysconf(_SC_PAGESIZE)), start + bytes, false};
+    return (page_range){round_down(start, (size_t)sysconf(_SC_PAGESIZE)), start + bytes, false};
 }
 
 static bool populate(const tr_file_map *map, size_t offset, size_t bytes)
 {
-    window whole = window_on(map, offset, bytes);
-    const size_t span = (size_t)(whole.end - round_down(whole.start, TR_HUGE_PAGE));
-    tr_team_run(populate_huge_page, &whole, tr_divide_up(span, TR_HUGE_PAGE), TR_MAX_THREADS);
+    page_range whole = pages_of(map, offset, bytes);
+    const size_t bytes_from_start = (size_t)(whole.end - round_down(whole.start, TR_HUGE_PAGE));
+    tr_team_run(populate_huge_page, &whole, tr_divide_up(bytes_from_start, TR_HUGE_PAGE),
+                TR_MAX_THREADS);
     return !atomic_load(&whole.refused);
 }
 
-/* The page cache keeps the bytes. The team would be no faster at this than one thread. */
-static void let_go(const tr_file_map *map, size_t offset, size_t bytes)
+/* Takes the pages out of the process. The page cache keeps their bytes. */
+static void drop_pages(const tr_file_map *map, size_t offset, size_t bytes)
 {
-    const window whole = window_on(map, offset, bytes);
+    const page_range whole = pages_of(map, offset, bytes);
     madvise(whole.start, (size_t)(whole.end - whole.start), MADV_DONTNEED);
 }
 
@@ -74,8 +76,8 @@ static size_t mapped_bytes(const tr_file_map *map)
     return tr_round_up(map->lead_in + map->bytes, TR_HUGE_PAGE);
 }
 
-/* Others may need new blocks for a page that is stored to, and then answer a full disk with
- * SIGBUS. */
+/* Other file systems may need new blocks for a page that is stored to, and then answer a full disk
+ * with SIGBUS. */
 static bool overwrites_in_place(const tailrace_file *file)
 {
     struct statfs system;
@@ -91,7 +93,7 @@ static long faults_so_far(void)
     return usage.ru_minflt + usage.ru_majflt;
 }
 
-/* That depends on the kernel, the file system and the free memory, so it is tried. */
+/* This depends on the kernel, the file system and the free memory, so one page is tried. */
 static bool gets_huge_pages(const tr_file_map *map)
 {
     char *page = round_down(map->address + TR_HUGE_PAGE, TR_HUGE_PAGE);
@@ -106,9 +108,9 @@ static bool gets_huge_pages(const tr_file_map *map)
 bool tr_file_map_open(tailrace_file *file, uint64_t offset, size_t bytes, tr_file_map *map)
 {
     *map = (tr_file_map){.bytes = bytes, .lead_in = offset % TR_HUGE_PAGE};
-    if (bytes < TR_FILE_MAP_MIN_BYTES || !file->ours || tr_host_get()->threads < MIN_THREADS ||
-        !tr_options_get()->huge_pages || !overwrites_in_place(file) ||
-        fallocate(file->fd, 0, (off_t)offset, (off_t)bytes) != 0)
+    if (bytes < TR_FILE_MAP_MIN_BYTES || !file->ours || !file->seekable ||
+        tr_host_get()->threads < MIN_THREADS || !tr_options_get()->huge_pages ||
+        !overwrites_in_place(file) || fallocate(file->fd, 0, (off_t)offset, (off_t)bytes) != 0)
         return false;
     char *start = mmap(NULL, mapped_bytes(map), PROT_READ | PROT_WRITE, MAP_SHARED, file->fd,
                        (off_t)(offset - map->lead_in));
@@ -127,16 +129,17 @@ void tr_file_map_close(tr_file_map *map)
     map->address = NULL;
 }
 
-/* A fault that has to make the page falls back on the lock of all of the process's mappings. The
- * load gets that over with, so that the store's work is done without. */
+/* A fault that has to make the page takes the lock on all of the process's mappings. The load does
+ * that part, so that the slower fault of the store runs without the lock. The store is atomic and
+ * changes nothing, because the byte may have been written already, or be written right now. */
 void tr_file_map_prepare(const tr_file_map *map, size_t offset, size_t bytes)
 {
     for (size_t at = offset; at < offset + bytes; at += TR_HUGE_PAGE) {
-        volatile char *byte = map->address + at;
-        (void)*byte;
-        *byte = 0;
+        volatile atomic_char *byte = (volatile atomic_char *)(map->address + at);
+        (void)atomic_load_explicit(byte, memory_order_relaxed);
+        atomic_fetch_or_explicit(byte, 0, memory_order_relaxed);
     }
-    let_go(map, offset, bytes);
+    drop_pages(map, offset, bytes);
 }
 
 /* The pages are made first: in the copy itself, the whole team would wait for the same one. That
@@ -156,7 +159,10 @@ tailrace_status tr_file_write_mapped(tailrace_file_range range, void *stream, tr
         if (!populate(&map, at, bytes))
             break;
         status = tailrace_memcpy_async(map.address + at, (char *)range.address + at, bytes, stream);
-        let_go(&map, at, bytes);
+        if (status == TAILRACE_OK)
+            status = tailrace_stream_wait(stream);
+        drop_pages(&map, at, bytes);
+        tr_file_start_writeback(range.file, range.offset + at, bytes);
         *written += bytes;
         if (status == TAILRACE_OK)
             status = tr_meter_add(meter, bytes);

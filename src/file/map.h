@@ -27,7 +27,7 @@ typedef struct tr_file_map {
 bool tr_file_map_open(tailrace_file *file, uint64_t offset, size_t bytes, tr_file_map *map);
 void tr_file_map_close(tr_file_map *map);
 
-/* Has the page cache make the huge pages of a part of the range, whose contents are lost. */
+/* Has the page cache make the huge pages of a part of the range. No byte changes. */
 void tr_file_map_prepare(const tr_file_map *map, size_t offset, size_t bytes);
 
 /* Writes as much of the range's start as can be written so, which may be nothing. The stream has

@@ -1,11 +1,13 @@
 #include "file/move.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/host.h"
 #include "engine/stage.h"
-#include "file/file.h"
+#include "file/access.h"
+#include "file/check.h"
+#include "file/direct.h"
+#include "file/handle.h"
 #include "file/map.h"
 #include "memory/pages.h"
 
@@ -17,12 +19,17 @@
 static tailrace_status access_file(const tr_file_batch *b, tr_segment part, char *address,
                                    bool padded)
 {
-    const tr_file_access access = {part.file,  part.position, address,
-                                   part.bytes, padded,        (tr_meter *)&b->meter};
+    const tr_file_access access = {part.file,
+                                   part.position,
+                                   address,
+                                   part.bytes,
+                                   .may_be_direct = true,
+                                   .padded = padded,
+                                   .meter = (tr_meter *)&b->meter};
     return b->reading ? tr_file_get(access, NULL) : tr_file_put(access);
 }
 
-/* Without a window, the two lists are one list of ranges, and a segment's twin is its memory. */
+/* With no staging area, the two lists match one to one, and the second gives the addresses. */
 static tailrace_status move_on_cpu(const void *contents, tr_section section,
                                    const tr_copy_loop *loop)
 {
@@ -30,12 +37,12 @@ static tailrace_status move_on_cpu(const void *contents, tr_section section,
     const tr_file_batch *b = contents;
     tr_segment_walk memory = tr_segments_walk(&b->in_memory, section);
     tr_segment part;
-    tr_segment twin;
+    tr_segment in_memory;
     char *address;
     for (tr_segment_walk walk = tr_segments_walk(&b->in_files, section);
          tr_segment_next(&walk, &part, &address);) {
-        if (!section.staged && tr_segment_next(&memory, &twin, &address))
-            address = tr_segment_address(twin);
+        if (!section.staged && tr_segment_next(&memory, &in_memory, &address))
+            address = tr_segment_address(in_memory);
         TR_TRY(access_file(b, part, address, section.staged != NULL));
     }
     return TAILRACE_OK;
@@ -48,8 +55,9 @@ static tailrace_status move_on_link(const void *contents, const tr_backend *back
     return tr_segments_enqueue(&b->in_memory, backend, section, b->reading, b->stream);
 }
 
-/* A byte that is read has the place in a sector that it has in its file, as direct I/O needs. Two
- * segments share no sector, unless they are read as one. */
+/* Where the range starts in the transfer. Direct I/O needs each byte to have the same place within
+ * a sector as it has in its file, and two segments to share no sector unless they are read as one.
+ */
 static size_t number_range(const tr_file_batch *b, tailrace_file_range range, size_t end)
 {
     if (!b->reading || !range.file->seekable)
@@ -140,42 +148,6 @@ static int compare_ranges(const void *left, const void *right)
     return (a->range.offset > b->range.offset) - (a->range.offset < b->range.offset);
 }
 
-/* `before` is the range that precedes it in the same file, or NULL. */
-static tailrace_status check_against_file(bool reading, tailrace_file_range range,
-                                          const tailrace_file_range *before, uint64_t *size)
-{
-    const tailrace_file *file = range.file;
-    const tailrace_status invalid = TAILRACE_ERROR_INVALID_ARGUMENT;
-    if (!(reading ? file->readable : file->writable))
-        return TR_FAIL(invalid, "%s: not open for %s", file->name, reading ? "reading" : "writing");
-    if (range.bytes > INT64_MAX - file->base || range.offset > INT64_MAX - file->base - range.bytes)
-        return TR_FAIL(invalid, "%s: no file has %zu bytes at byte %" PRIu64, file->name,
-                       range.bytes, range.offset);
-
-    const uint64_t next = before ? before->offset + before->bytes : file->passed;
-    if (!file->seekable && (reading ? range.offset < next : range.offset != next))
-        return TR_FAIL(invalid, "%s: is a pipe, and cannot go from byte %" PRIu64 " to %" PRIu64,
-                       file->name, next, range.offset);
-    if (!reading && range.offset < next)
-        return TR_FAIL(invalid, "%s: two writes overlap at byte %" PRIu64, file->name,
-                       range.offset);
-    if (!reading || !file->seekable)
-        return TAILRACE_OK;
-    if (!before)
-        TR_TRY(tr_file_size(file, size));
-    if (range.offset + range.bytes > *size)
-        return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
-                       "%s: has %" PRIu64 " bytes, too few for %zu at byte %" PRIu64, file->name,
-                       *size, range.bytes, range.offset);
-    return TAILRACE_OK;
-}
-
-tailrace_status tr_file_check(tailrace_file_range range, bool reading)
-{
-    uint64_t size = 0;
-    return check_against_file(reading, range, NULL, &size);
-}
-
 static tailrace_status check_against_files(tr_file_batch *b, const tr_located_range *ranges,
                                            size_t count)
 {
@@ -185,7 +157,7 @@ static tailrace_status check_against_files(tr_file_batch *b, const tr_located_ra
         const tailrace_file_range range = ranges[i].range;
         const bool follows = i > 0 && ranges[i - 1].range.file == range.file &&
                              class_of(&ranges[i - 1]) == class_of(&ranges[i]);
-        TR_TRY(check_against_file(b->reading, range, follows ? &ranges[i - 1].range : NULL, &size));
+        TR_TRY(tr_file_check_next(range, b->reading, follows ? &ranges[i - 1].range : NULL, &size));
         if (__builtin_add_overflow(numbered, range.bytes + MAX_READ_GAP, &numbered))
             return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the batch's size overflows");
         b->meter.total += range.bytes;

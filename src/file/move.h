@@ -1,4 +1,4 @@
-/* Ranges of files as transfer: the team reads or writes, and the link sees only the window. */
+/* Ranges of files as transfers: the team reads or writes, and the link sees the staging area. */
 #ifndef TR_FILE_MOVE_H
 #define TR_FILE_MOVE_H
 

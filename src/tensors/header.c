@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/error.h"
-#include "file/file.h"
+#include "file/access.h"
 #include "formats/npy_tensor.h"
 #include "formats/other_format.h"
 #include "formats/safetensors.h"
@@ -15,6 +15,7 @@
 
 typedef struct reader {
     tailrace_file *file;
+    tr_meter *meter;
     tailrace_file_info info;
     char prefix[PREFIX_BYTES + 1];
     size_t prefix_bytes;
@@ -25,7 +26,8 @@ typedef struct reader {
     char piece[PIECE_BYTES + 1];
 } reader;
 
-/* Reads `bytes`, or fewer if the file ends or fails. The prefix is not read twice. */
+/* Reads `bytes`, or fewer if the file ends or fails. The prefix is not read twice. The team is not
+ * used, because starting it would fix the options. */
 static size_t read_at(reader *in, uint64_t offset, char *dst, size_t bytes)
 {
     const size_t known = tr_min(bytes, tr_minus(in->prefix_bytes, offset));
@@ -33,8 +35,9 @@ static size_t read_at(reader *in, uint64_t offset, char *dst, size_t bytes)
         memcpy(dst, in->prefix + offset, known);
     size_t got = 0;
     if (known < bytes && in->read_status == TAILRACE_OK) {
-        in->read_status =
-            tr_file_read_host(in->file, offset + known, dst + known, bytes - known, &got);
+        const tr_file_access rest = {in->file, offset + known, dst + known, bytes - known,
+                                     .meter = in->meter};
+        in->read_status = tr_file_get(rest, &got);
         if (in->read_status != TAILRACE_OK)
             in->read_error = tr_error_save();
     }
@@ -193,7 +196,7 @@ static tailrace_status read_any(reader *in, tr_header *header)
     return header->kind == TR_HEADER_INDEX ? read_index(in, header) : read_safetensors(in, header);
 }
 
-tailrace_status tr_header_read(tailrace_file *file, tr_header *header)
+tailrace_status tr_header_read(tailrace_file *file, tr_meter *meter, tr_header *header)
 {
     *header = (tr_header){0};
     tailrace_file_info info = {.struct_size = sizeof info};
@@ -202,6 +205,7 @@ tailrace_status tr_header_read(tailrace_file *file, tr_header *header)
     if (!in)
         return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "%s: no memory for the header", info.name);
     in->file = file;
+    in->meter = meter;
     in->info = info;
     tailrace_status status = read_any(in, header);
     if (in->read_status != TAILRACE_OK) {
@@ -209,6 +213,7 @@ tailrace_status tr_header_read(tailrace_file *file, tr_header *header)
         tr_error_restore(&in->read_error);
     } else if (status != TAILRACE_OK) {
         tr_error_prefix("%s", info.name);
+        tr_error_set_path(info.name);
     }
     free(in);
     return status;

@@ -5,6 +5,7 @@
 
 #include <tailrace/file.h>
 
+#include "engine/transfer.h"
 #include "formats/catalog.h"
 #include "formats/shard_index.h"
 
@@ -23,8 +24,8 @@ typedef struct tr_header {
 } tr_header;
 
 /* Also checks that the data is all there, unless the file is a pipe. A message names the file.
- * The caller frees the header even on failure. */
-tailrace_status tr_header_read(tailrace_file *file, tr_header *header);
+ * The caller frees the header even on failure. The meter is as for tr_file_get. */
+tailrace_status tr_header_read(tailrace_file *file, tr_meter *meter, tr_header *header);
 void tr_header_free(tr_header *header);
 
 #endif

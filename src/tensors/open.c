@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/size.h"
@@ -63,12 +64,12 @@ static tailrace_status open_shard(const checkpoint *all, const char *name, tailr
     if (snprintf(path, sizeof path, "%.*s%s", folder_length, all->path, name) >= PATH_MAX)
         return tr_fail_file(ENAMETOOLONG, all->path, "cannot open the shard " TR_NAME, name);
     struct stat facts;
-    if (stat(path, &facts) != 0) {
+    if (TEMP_FAILURE_RETRY(stat(path, &facts)) != 0) {
         tr_fail_file(errno, all->path, "cannot open the shard " TR_NAME, name);
         tr_error_set_path(path);
         return TAILRACE_ERROR_IO;
     }
-    if (!S_ISREG(facts.st_mode)) /* to open a pipe is to wait for a writer */
+    if (!S_ISREG(facts.st_mode)) /* a FIFO could keep the load waiting for ever */
         return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "%s: the shard " TR_NAME " is not a plain file",
                        all->path, name);
     const tailrace_status status = tailrace_file_open(path, file);
@@ -91,7 +92,7 @@ static tailrace_status add_shard(checkpoint *all, size_t shard)
     TR_TRY(open_shard(all, all->index->shards.items[shard], &file));
     TR_TRY(keep_file(all->tensors, file));
     tr_header header;
-    tailrace_status status = tr_header_read(file, &header);
+    tailrace_status status = tr_header_read(file, NULL, &header);
     if (status == TAILRACE_OK)
         status = blame_index(all, add_header(all, shard, &header));
     tr_header_free(&header);
@@ -120,13 +121,13 @@ static tailrace_status open_checkpoint(checkpoint *all)
     return blame_index(all, check_complete(all));
 }
 
-static tailrace_status open_file(const char *path, tailrace_tensors *tensors)
+static tailrace_status open_file(const char *path, tr_meter *meter, tailrace_tensors *tensors)
 {
     tailrace_file *file;
     TR_TRY(tailrace_file_open(path, &file));
     TR_TRY(keep_file(tensors, file));
     tr_header header;
-    tailrace_status status = tr_header_read(file, &header);
+    tailrace_status status = tr_header_read(file, meter, &header);
     tensors->format =
         header.kind == TR_HEADER_NPY ? TAILRACE_FORMAT_NPY : TAILRACE_FORMAT_SAFETENSORS;
     if (status == TAILRACE_OK && header.kind == TR_HEADER_INDEX) {
@@ -143,23 +144,30 @@ static tailrace_status open_file(const char *path, tailrace_tensors *tensors)
     return status;
 }
 
-tailrace_status tailrace_tensors_open(const char *path, tailrace_tensors **tensors)
+tailrace_status tr_tensors_open_watched(const char *path, tailrace_progress *progress, void *user,
+                                        tailrace_tensors **tensors)
 {
-    TR_REQUIRE(path);
-    TR_REQUIRE(tensors);
     char chosen[PATH_MAX];
     struct stat facts;
-    if (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode)) {
+    if (TEMP_FAILURE_RETRY(stat(path, &facts)) == 0 && S_ISDIR(facts.st_mode)) {
         TR_TRY(tr_folder_choose(path, chosen));
         path = chosen;
     }
     tailrace_tensors *made = calloc(1, sizeof *made);
     if (!made)
         return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "%s: no memory to open it", path);
-    const tailrace_status status = open_file(path, made);
+    const tailrace_status status =
+        open_file(path, &(tr_meter){.progress = progress, .user = user}, made);
     if (status == TAILRACE_OK)
         *tensors = made;
     else
         tailrace_tensors_close(made);
     return status;
+}
+
+tailrace_status tailrace_tensors_open(const char *path, tailrace_tensors **tensors)
+{
+    TR_REQUIRE(path);
+    TR_REQUIRE(tensors);
+    return tr_tensors_open_watched(path, NULL, NULL, tensors);
 }

@@ -10,6 +10,7 @@
 #include "base/team.h"
 #include "engine/bounce.h"
 #include "file/file.h"
+#include "memory/buffer.h"
 #include "tensors/tensors.h"
 
 #define ALIGNMENT 256
@@ -51,14 +52,13 @@ static void swap_task(void *context, size_t index)
         reverse_units(start, end, 16);
 }
 
-tailrace_status tr_tensors_read_part(const tailrace_tensors *tensors,
-                                     const tr_stored_tensor *stored, size_t offset, void *dst,
-                                     size_t bytes)
+static tailrace_status read_part(const tailrace_tensors *tensors, const tr_stored_tensor *stored,
+                                 size_t offset, void *dst, size_t bytes, tr_meter *meter)
 {
     tailrace_file *file = tensors->files.items[stored->file];
     const uint64_t start = stored->offset + offset;
     size_t got;
-    TR_TRY(tr_file_read_host(file, start, dst, bytes, &got));
+    TR_TRY(tr_file_read_watched((tailrace_file_range){file, start, dst, bytes}, meter, &got));
     if (got < bytes)
         return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "%s: ends too soon, before byte %" PRIu64,
                        file->name, start + bytes);
@@ -68,28 +68,31 @@ tailrace_status tr_tensors_read_part(const tailrace_tensors *tensors,
     return TAILRACE_OK;
 }
 
+tailrace_status tr_tensors_read_part(const tailrace_tensors *tensors,
+                                     const tr_stored_tensor *stored, size_t offset, void *dst,
+                                     size_t bytes)
+{
+    return read_part(tensors, stored, offset, dst, bytes, NULL);
+}
+
 typedef struct swapped_read {
     const tailrace_tensors *tensors;
     const tailrace_file_range *ranges;
     size_t count;
-    const tailrace_batch_options *options;
+    void *stream;
+    tr_meter meter;
 } swapped_read;
 
 static tailrace_status pass_swapped(void *context, tr_section *section)
 {
-    const swapped_read *read = context;
-    const tailrace_batch_options *options = read->options;
-    const tr_stored_tensor *array = read->tensors->catalog.tensors.items;
-    TR_TRY(tr_tensors_read_part(read->tensors, array, section->offset, section->staged,
-                                section->bytes));
+    swapped_read *read = context;
+    TR_TRY(read_part(read->tensors, read->tensors->catalog.tensors.items, section->offset,
+                     section->staged, section->bytes, &read->meter));
     for (size_t i = 0; i < read->count; i++)
         TR_TRY(tailrace_memcpy_async((char *)read->ranges[i].address + section->offset,
-                                     section->staged, section->bytes, options->stream));
-    TR_TRY(tailrace_stream_wait(options->stream));
-    if (options->progress && !options->progress((section->offset + section->bytes) * read->count,
-                                                array->tensor.bytes * read->count, options->user))
-        return TR_FAIL(TAILRACE_ERROR_CANCELLED, "the progress callback cancelled the read");
-    return TAILRACE_OK;
+                                     section->staged, section->bytes, read->stream));
+    TR_TRY(tailrace_stream_wait(read->stream));
+    return tr_meter_report(&read->meter, (section->offset + section->bytes) * read->count);
 }
 
 /* Only a .npy file can be big-endian, so every range is its one array. */
@@ -99,8 +102,12 @@ static tailrace_status read_swapped(const tailrace_tensors *tensors,
 {
     /* As any read does, this waits for the stream's turn, and refuses a capture. */
     TR_TRY(tailrace_file_read(ranges->file, 0, NULL, 0, options->stream));
-    return tr_bounce(ranges->bytes, TR_TENSORS_PART_BYTES, pass_swapped,
-                     &(swapped_read){tensors, ranges, count, options}, NULL);
+    swapped_read read = {tensors,
+                         ranges,
+                         count,
+                         options->stream,
+                         {options->progress, options->user, .total = ranges->bytes * count}};
+    return tr_bounce(ranges->bytes, TR_TENSORS_PART_BYTES, pass_swapped, &read, NULL);
 }
 
 static tailrace_status read_ranges(const tailrace_tensors *tensors,
@@ -178,11 +185,13 @@ static tailrace_status allocate(tailrace_file_range *ranges, size_t count, void 
     return TAILRACE_OK;
 }
 
+/* Copies to the buffer may still be under way. Without a fence behind them, it must not be pooled.
+ */
 static void take_back(tailrace_buffer *buffer, void *stream)
 {
     const tr_error_text cause = tr_error_save();
     if (tailrace_buffer_destroy_async(buffer, stream) != TAILRACE_OK)
-        tailrace_buffer_destroy(buffer);
+        tr_buffer_discard(buffer);
     tr_error_restore(&cause);
 }
 

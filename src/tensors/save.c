@@ -41,7 +41,10 @@ static tailrace_status fill_file(tailrace_file *file, const contents *all,
         bytes += all->ranges[i].bytes;
     }
     TR_TRY(tailrace_file_reserve(file, bytes));
-    TR_TRY(tr_file_write_host(file, 0, all->header, all->header_bytes));
+    file->will_flush |= options->durable;
+    tr_meter meter = {options->progress, options->user, .total = bytes - all->header_bytes};
+    TR_TRY(tr_file_write_watched((tailrace_file_range){file, 0, all->header, all->header_bytes},
+                                 &meter));
     TR_TRY(tailrace_file_write_batch(all->ranges, all->count, options));
     return tailrace_file_commit(file, options->durable);
 }
@@ -54,7 +57,7 @@ static tailrace_status write_file(const char *path, const contents *all,
     tailrace_batch_options ours;
     tailrace_status status = TR_SIZED_READ(tailrace_batch_options, options, &ours);
     if (status == TAILRACE_OK)
-        status = tailrace_file_create(path, &file);
+        status = tr_file_create_watched(path, ours.progress, ours.user, &file);
     if (status == TAILRACE_OK)
         status = fill_file(file, all, &ours);
     tailrace_file_close(file);

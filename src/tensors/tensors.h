@@ -14,6 +14,11 @@ struct tailrace_tensors {
     size_t swap_unit; /* of a big-endian .npy file: see tr_npy_swap_unit */
 };
 
+/* As tailrace_tensors_open. While a pipe keeps it waiting, `progress` is asked ten times a second
+ * whether to go on, with counts of 0. It may be NULL. */
+tailrace_status tr_tensors_open_watched(const char *path, tailrace_progress *progress, void *user,
+                                        tailrace_tensors **tensors);
+
 /* Refuses an index past the last tensor. */
 tailrace_status tr_tensors_at(const tailrace_tensors *tensors, size_t index,
                               const tr_stored_tensor **stored);

@@ -16,7 +16,7 @@ bool tr_input_open(const char *path, tr_input *input)
     const bool is_stdin = strcmp(path, "-") == 0;
     *input = (tr_input){.name = is_stdin ? "standard input" : path};
     if (!tr_cli_check(NULL, is_stdin ? tailrace_file_wrap(STDIN_FILENO, input->name, &input->file)
-                                     : tailrace_file_open(path, &input->file)))
+                                     : tr_file_open_blocking(path, &input->file)))
         return false;
     input->fd = input->file->fd;
     input->is_file = input->file->seekable;
