@@ -164,8 +164,8 @@ static tailrace_status launch_on_gpu(const tr_scope *scope, tailrace_kernel *ker
     }
     if (!kernel->code.image)
         return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,
-                       "kernel %s was built without GPU code: build with the CUDA toolkit, or use "
-                       "the host back end",
+                       "kernel %s has no GPU code: give it an image or a launcher, or use the host "
+                       "back end",
                        kernel->name);
 
     tr_module module;

@@ -94,6 +94,20 @@ TEST(a_kernel_without_code_for_the_back_end_says_so)
     tailrace_kernel_destroy(kernel);
 }
 
+TEST(ptx_that_the_driver_cannot_take_is_refused_with_the_kernels_name)
+{
+    if (runs_twins())
+        skip();
+    tailrace_kernel *kernel = new_kernel((tailrace_kernel_options){
+        .twin = visit,
+        .image = ".version 99.0\n.target sm_50\n.address_size 64\n.entry future() { ret; }\n",
+        .name = "future"});
+    assert_fails(tailrace_kernel_launch(
+                     kernel, &(tailrace_launch){.struct_size = sizeof(tailrace_launch)}, NULL),
+                 TAILRACE_ERROR_UNSUPPORTED, "cannot load kernel future");
+    tailrace_kernel_destroy(kernel);
+}
+
 TEST(launches_past_cudas_limits_are_refused_everywhere)
 {
     static const struct {
@@ -127,6 +141,7 @@ int main(void)
         cmocka_unit_test(a_kernel_works_in_place_on_mapped_memory),
         cmocka_unit_test(a_launcher_gets_the_cuda_stream_and_its_error_comes_back),
         cmocka_unit_test(a_kernel_without_code_for_the_back_end_says_so),
+        cmocka_unit_test(ptx_that_the_driver_cannot_take_is_refused_with_the_kernels_name),
         cmocka_unit_test(launches_past_cudas_limits_are_refused_everywhere),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,3 +8,8 @@ tailrace_add_c_test(order CUDA ON discrete jetson-tx2 jetson-orin gpu)
 tailrace_add_c_test(batch ON host discrete jetson-tx2 grace-hopper gpu)
 tailrace_add_c_test(contexts CUDA ON two-gpus gpu)
 tailrace_add_c_test(failures CUDA ON discrete)
+
+# As in a build without the toolkit: with a driver that compiles PTX, and with one that cannot.
+tailrace_add_test(nd_from_ptx COMMAND env CUDA_FORCE_PTX_JIT=1 $<TARGET_FILE:test_nd> ON gpu)
+tailrace_add_test(nd_without_kernel
+  COMMAND env CUDA_FORCE_PTX_JIT=1 CUDA_DISABLE_PTX_JIT=1 $<TARGET_FILE:test_nd> ON gpu)

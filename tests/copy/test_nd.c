@@ -1,6 +1,8 @@
 /* Copies between strided arrays against a plain loop, with every other byte checked too. */
 #include <stdlib.h>
 
+#include "backend/cuda/abi.h"
+#include "sim/sim.h"
 #include "support/support.h"
 
 #define MAX_RANK 5
@@ -131,6 +133,33 @@ TEST(any_two_kinds_with_any_strides)
     }
 }
 
+/* This runs first, as the kernel stays loaded once it has been. */
+TEST(the_driver_copies_where_the_kernel_cannot_load)
+{
+    const sim_control *sim = current_device().backend == TAILRACE_BACKEND_CUDA ? sim_find() : NULL;
+    if (!sim)
+        skip();
+    const int refusals[] = {TR_CU_JIT_COMPILER_NOT_FOUND, TR_CU_JIT_COMPILATION_DISABLED,
+                            TR_CU_UNSUPPORTED_PTX_VERSION, TR_CU_NO_BINARY_FOR_GPU};
+    tailrace_buffer *device = new_buffer(TAILRACE_MEMORY_DEVICE, ARENA);
+    tailrace_buffer *other = new_buffer(TAILRACE_MEMORY_DEVICE, ARENA);
+    tailrace_buffer *host = new_buffer(TAILRACE_MEMORY_PAGEABLE, ARENA);
+    uint64_t seed = 5;
+    for (size_t i = 0; i < TR_COUNT_OF(refusals); i++) {
+        sim->reset_counters();
+        sim->fail_always("cuModuleLoadData", 1, refusals[i]);
+        check_random_copies(device, other, 8, &seed);
+        check_random_copies(device, host, 4, &seed);
+        check_random_copies(host, device, 4, &seed);
+        sim->clear_failures();
+        assert_true(sim->counters().injected_failures > 0);
+        assert_int_equal(sim->counters().twins_launched, 0);
+    }
+    tailrace_buffer_destroy(host);
+    tailrace_buffer_destroy(other);
+    tailrace_buffer_destroy(device);
+}
+
 TEST(an_array_may_overlap_its_source)
 {
     uint64_t seed = 2;
@@ -256,6 +285,7 @@ int main(void)
     assert_ok(tailrace_option_set("device_max", "128M"));
     warm_up_ring();
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_driver_copies_where_the_kernel_cannot_load),
         cmocka_unit_test(any_two_kinds_with_any_strides),
         cmocka_unit_test(an_array_may_overlap_its_source),
         cmocka_unit_test(an_end_may_be_on_another_gpu),

@@ -163,6 +163,11 @@ typedef struct tr_cu_access {
 
 /* clang-format on */
 
+/* Only the simulated driver has this. It is enqueued as a kernel is, and calls `twin` with its own
+ * copy of the `bytes` at `data`, aligned for any type. */
+#define TR_CU_SIMULATOR_ENTRIES(X)                                                                 \
+    X(simLaunchTwin, (void *stream, void (*twin)(void *data), const void *data, size_t bytes))
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): `parameters` brings its own. */
 #define TR_CU_PROTOTYPE(symbol, parameters) tr_cu_result symbol parameters;
 #define TR_CU_WEAK_PROTOTYPE(symbol, parameters)                                                   \

@@ -11,6 +11,7 @@
 #include "base/host.h"
 #include "engine/plan.h"
 #include "engine/ring.h"
+#include "sim/sim.h"
 
 #define EXIT_SKIPPED 77
 #define CHILD_SECONDS 120
@@ -143,9 +144,8 @@ void assert_buffer_fails(tailrace_memory_kind kind, size_t bytes, tailrace_statu
 
 bool may_use_managed(void)
 {
-    const tr_backend *backend = NULL;
-    assert_ok(tr_backend_get(&backend));
-    return backend->launch_twin || getenv("TEST_MANAGED_MEMORY");
+    return current_device().backend == TAILRACE_BACKEND_HOST || sim_find() ||
+           getenv("TEST_MANAGED_MEMORY");
 }
 
 tailrace_stream *new_stream(bool non_blocking)

@@ -8,6 +8,7 @@
 #define DRIVER(symbol, arguments) tr_cli_check(NULL, TR_CUDA(symbol, arguments))
 
 static bool has_gpu;
+static bool simulated;
 
 bool tr_rival_start(tailrace_device_info *device)
 {
@@ -15,12 +16,13 @@ bool tr_rival_start(tailrace_device_info *device)
     if (!tr_cli_device(&number, device))
         return false;
     has_gpu = device->backend == TAILRACE_BACKEND_CUDA;
+    simulated = strstr(device->name, "Simulated GPU") != NULL;
     return tr_cli_check(NULL, tailrace_device_select(number));
 }
 
 bool tr_rival_is_simulated(void)
 {
-    return has_gpu && tr_cuda.simLaunchTwin;
+    return simulated;
 }
 
 bool tr_rival_copy(void *dst, const void *src, size_t bytes)

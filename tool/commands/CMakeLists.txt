@@ -15,3 +15,9 @@ endif()
 set_target_properties(tailrace_cli PROPERTIES
   OUTPUT_NAME tailrace
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Where the sort's module is: once installed, and in the build tree.
+file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_property(TARGET tailrace_cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/${libdir_from_bindir})
+set_property(TARGET tailrace_cli APPEND PROPERTY BUILD_RPATH $ORIGIN/../lib)
+target_link_options(tailrace_cli PRIVATE LINKER:--enable-new-dtags)

@@ -6,7 +6,6 @@
 #include "tool/commands/budgets.h"
 #include "tool/commands/commands.h"
 #include "tool/commands/conversion.h"
-#include "tool/common/beside.h"
 #include "tool/common/progress.h"
 #include "tool/common/text.h"
 #include "tool/ops/sort_rows.h"
@@ -129,13 +128,9 @@ static bool plan(job *work, tr_sort_job *sort)
 
 static bool sort_on_device(job *work, const tr_sort_job *sort)
 {
-    if (!tr_cli_check(NULL, tr_sort_create(sort, &work->sort)) ||
-        !tr_conversion_start_device(&work->files))
-        return false;
-    char path[PATH_MAX];
-    const bool has_module = tr_sort_module_name && tr_sort_needs_module();
-    return (!has_module || tr_beside_find(tr_sort_module_name, path)) &&
-           tr_output_check(tr_sort_run(work->sort, has_module ? path : NULL, &work->report));
+    return tr_cli_check(NULL, tr_sort_create(sort, &work->sort)) &&
+           tr_conversion_start_device(&work->files) &&
+           tr_output_check(tr_sort_run(work->sort, &work->report));
 }
 
 /* The report names the device, and one that was asked for must be there. */

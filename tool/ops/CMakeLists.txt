@@ -9,8 +9,5 @@ set_source_files_properties(filter.c sort_twin.c PROPERTIES
   COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 
 if(TAILRACE_HAVE_CUDA)
-  set(module libtailrace-sort.so)
-  tailrace_add_gpu_module(tailrace_sort_module sort.cu ${module})
-  set_source_files_properties(sort_kernel.c PROPERTIES
-    COMPILE_DEFINITIONS TR_SORT_MODULE="${module}")
+  tailrace_add_gpu_module(tailrace_sort_module sort.cu libtailrace-sort.so)
 endif()

@@ -264,7 +264,7 @@ static size_t kernel_share(size_t bytes, size_t memory)
 }
 
 /* Where the device's memory is the host's, it counts against both budgets. */
-static tailrace_status open_kernel(tr_sort *sort, const char *module)
+static tailrace_status open_kernel(tr_sort *sort)
 {
     const tr_sort_job *job = &sort->job;
     tailrace_device_info device;
@@ -279,8 +279,8 @@ static tailrace_status open_kernel(tr_sort *sort, const char *module)
     size_t budget = tr_min(pool.budget_bytes, job->device_memory ? job->device_memory : SIZE_MAX);
     if (shared)
         budget = tr_min(budget, kernel_share(row_bytes(sort), host));
-    TR_TRY(tr_sort_kernel_open(&sort->kernel, job->codec, module,
-                               tr_max(bytes / key_bytes(sort), 1), budget));
+    TR_TRY(
+        tr_sort_kernel_open(&sort->kernel, job->codec, tr_max(bytes / key_bytes(sort), 1), budget));
     if (sort->team_sorts && job->progress) {
         sort->kernel.argument.on_ordered = advance_by_ordered;
         sort->kernel.argument.listener = sort;
@@ -290,9 +290,9 @@ static tailrace_status open_kernel(tr_sort *sort, const char *module)
     return TAILRACE_OK;
 }
 
-tailrace_status tr_sort_run(tr_sort *sort, const char *module, tr_sort_report *report)
+tailrace_status tr_sort_run(tr_sort *sort, tr_sort_report *report)
 {
-    TR_TRY(open_kernel(sort, module));
+    TR_TRY(open_kernel(sort));
     tr_prewarm_pause(sort->prewarm);
     if (sort->job.bytes != TR_SORT_TO_END)
         expect(sort, sort->job.bytes);

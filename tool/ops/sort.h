@@ -47,8 +47,8 @@ typedef struct tr_sort tr_sort;
 /* Does not start CUDA, but has the team get the files and the memory ready in the meantime. */
 tailrace_status tr_sort_create(const tr_sort_job *job, tr_sort **sort);
 
-/* Once, on the current device. `module` is as for tr_sort_kernel_open. */
-tailrace_status tr_sort_run(tr_sort *sort, const char *module, tr_sort_report *report);
+/* Once, on the current device. */
+tailrace_status tr_sort_run(tr_sort *sort, tr_sort_report *report);
 
 /* NULL is ignored. */
 void tr_sort_destroy(tr_sort *sort);

@@ -14,11 +14,7 @@
 #define ALIGNMENT 256
 #define MIN_KEYS 1024
 
-#ifndef TR_SORT_MODULE
-#define TR_SORT_MODULE NULL
-#endif
-
-const char *const tr_sort_module_name = TR_SORT_MODULE;
+#define MODULE "libtailrace-sort.so"
 
 static unsigned fraction_bits(char kind, size_t bytes)
 {
@@ -48,26 +44,25 @@ tailrace_status tr_sort_codec_find(char kind, size_t bytes, bool big_endian, tr_
     return TAILRACE_OK;
 }
 
-bool tr_sort_needs_module(void)
+static bool needs_module(void)
 {
     const tr_backend *backend;
     return tr_backend_get(&backend) == TAILRACE_OK && !backend->launch_twin;
 }
 
-/* The module stays loaded: the CUDA runtime inside it expects to last as long as the process. */
-static tailrace_status load_module(const char *path, tailrace_kernel_options *code,
-                                   tr_sort_scratch_query **query)
+/* The loader finds the module, by the command's RUNPATH. It stays loaded: the CUDA runtime inside
+ * it expects to last as long as the process. */
+static tailrace_status load_module(tailrace_kernel_options *code, tr_sort_scratch_query **query)
 {
-    if (!path)
-        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,
-                       "the sort was built without GPU code: build "
-                       "with the CUDA toolkit, or use the host back end");
-    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *module = dlopen(MODULE, RTLD_NOW | RTLD_LOCAL);
     void *launch = module ? dlsym(module, "tr_sort_launch") : NULL;
     void *scratch = launch ? dlsym(module, "tr_sort_scratch") : NULL;
     if (!scratch)
-        return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "cannot load the sort's GPU code: %s",
-                       dlerror());
+        return TR_FAIL(
+            TAILRACE_ERROR_UNSUPPORTED,
+            "cannot load the sort's GPU code, which only a build with the CUDA toolkit has (%s): "
+            "TAILRACE_BACKEND=host sorts on the CPU",
+            dlerror());
     memcpy((void *)&code->launcher, (const void *)&launch, sizeof launch);
     memcpy((void *)query, (const void *)&scratch, sizeof scratch);
     return TAILRACE_OK;
@@ -134,14 +129,14 @@ static tailrace_status allocate(tr_sort_kernel *kernel, size_t count, size_t bud
     return TAILRACE_OK;
 }
 
-tailrace_status tr_sort_kernel_open(tr_sort_kernel *kernel, tr_sort_codec codec, const char *module,
-                                    size_t count, size_t budget)
+tailrace_status tr_sort_kernel_open(tr_sort_kernel *kernel, tr_sort_codec codec, size_t count,
+                                    size_t budget)
 {
     *kernel = (tr_sort_kernel){.argument.codec = codec};
     tailrace_kernel_options code = {
         .struct_size = sizeof code, .twin = tr_sort_twin, .name = "sort"};
-    if (tr_sort_needs_module())
-        TR_TRY(load_module(module, &code, &kernel->query));
+    if (needs_module())
+        TR_TRY(load_module(&code, &kernel->query));
     TR_TRY(tailrace_kernel_create(&code, &kernel->code));
 
     /* Others may hold part of what the budget allows. */

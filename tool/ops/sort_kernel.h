@@ -7,17 +7,11 @@
 
 #include "tool/ops/sort_keys.h"
 
-/* Among the libraries. NULL in a build without GPU code. */
-extern const char *const tr_sort_module_name;
-
 /* NumPy has no kind for bfloat16. */
 #define TR_SORT_BFLOAT 'E'
 
 /* `kind` is NumPy's dtype.kind. A type that cannot be sorted gives TAILRACE_ERROR_UNSUPPORTED. */
 tailrace_status tr_sort_codec_find(char kind, size_t bytes, bool big_endian, tr_sort_codec *codec);
-
-/* Whether the back end, which must have started, runs GPU code. */
-bool tr_sort_needs_module(void);
 
 typedef struct tr_sort_kernel {
     tailrace_kernel *code;
@@ -29,10 +23,10 @@ typedef struct tr_sort_kernel {
 } tr_sort_kernel;
 
 /* Makes room on the current device for `count` keys, or for as many as `budget` bytes and the
- * device's free memory allow. `module` is the path of the GPU code, if that is needed. Close the
+ * device's free memory allow. Close the
  * kernel after a failure too. */
-tailrace_status tr_sort_kernel_open(tr_sort_kernel *kernel, tr_sort_codec codec, const char *module,
-                                    size_t count, size_t budget);
+tailrace_status tr_sort_kernel_open(tr_sort_kernel *kernel, tr_sort_codec codec, size_t count,
+                                    size_t budget);
 
 /* Waits for its work. One that is all zero is ignored. */
 void tr_sort_kernel_close(tr_sort_kernel *kernel);

@@ -24,7 +24,8 @@ typedef enum tr_sort_step {
     TR_SORT_DECODE,
 } tr_sort_step;
 
-/* Each step leaves its result in `keys`. */
+/* Each step leaves its result in `keys`. The loader may find the module of another version, so a
+ * change to this struct needs new names for the module's two functions. */
 typedef struct tr_sort_argument {
     tr_sort_step step;
     tr_sort_codec codec;

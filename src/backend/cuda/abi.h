@@ -23,6 +23,8 @@ typedef uint64_t tr_cu_address;
     X(INVALID_DEVICE, CUDA_ERROR_INVALID_DEVICE, 101)                                              \
     X(INVALID_CONTEXT, CUDA_ERROR_INVALID_CONTEXT, 201)                                            \
     X(NO_BINARY_FOR_GPU, CUDA_ERROR_NO_BINARY_FOR_GPU, 209)                                        \
+    X(JIT_COMPILER_NOT_FOUND, CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)                              \
+    X(JIT_COMPILATION_DISABLED, CUDA_ERROR_JIT_COMPILATION_DISABLED, 223)                          \
     X(UNSUPPORTED_PTX_VERSION, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)                            \
     X(INVALID_HANDLE, CUDA_ERROR_INVALID_HANDLE, 400)                                              \
     X(NOT_FOUND, CUDA_ERROR_NOT_FOUND, 500)                                                        \
@@ -210,10 +212,5 @@ typedef struct tr_cu_copy_3d {
     X(cuMemPrefetchAsync_v2, (tr_cu_address, size_t, tr_cu_location, unsigned, void *))            \
     X(cuMemcpyBatchAsync_v2, (tr_cu_address *, tr_cu_address *, size_t *, size_t,                  \
                               tr_cu_copy_attributes *, size_t *, size_t, void *))
-
-/* Only a simulated driver has this, since it cannot run GPU code. It is enqueued as a kernel is,
- * and calls `twin` with its own copy of the `bytes` at `data`, aligned for any type. */
-#define TR_CU_SIMULATOR_ENTRIES(X)                                                                 \
-    X(simLaunchTwin, (void *stream, void (*twin)(void *data), const void *data, size_t bytes))
 
 #endif

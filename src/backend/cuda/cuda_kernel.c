@@ -34,18 +34,8 @@ static tailrace_status launch_kernel(const tr_module *module, const tailrace_lau
                     (unsigned)launch->shared_bytes, stream, NULL, bytes > 0 ? buffer : NULL));
 }
 
-static tailrace_status launch_twin(void *stream, void (*run)(void *), const void *data,
-                                   size_t bytes)
-{
-    return TR_CUDA(simLaunchTwin, (stream, run, data, bytes));
-}
-
 void tr_cuda_add_kernels(tr_backend *backend)
 {
-    if (tr_cuda.simLaunchTwin) {
-        backend->launch_twin = launch_twin;
-        return;
-    }
     backend->module_load = module_load;
     backend->module_unload = module_unload;
     backend->launch = launch_kernel;

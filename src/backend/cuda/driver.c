@@ -55,7 +55,6 @@ tailrace_status tr_cuda_driver_load(bool *installed)
     *loading_flag() = true;
     TR_CU_REQUIRED_ENTRIES(REQUIRED)
     TR_CU_OPTIONAL_ENTRIES(OPTIONAL)
-    TR_CU_SIMULATOR_ENTRIES(OPTIONAL)
     *loading_flag() = false;
     dlerror(); /* what was optional must not look like the program's own failure */
 
@@ -84,6 +83,8 @@ static tailrace_status status_for(tr_cu_result result)
         return TAILRACE_ERROR_OUT_OF_MEMORY;
     case TR_CU_NOT_SUPPORTED:
     case TR_CU_NO_BINARY_FOR_GPU:
+    case TR_CU_JIT_COMPILER_NOT_FOUND:
+    case TR_CU_JIT_COMPILATION_DISABLED:
     case TR_CU_UNSUPPORTED_PTX_VERSION:
         return TAILRACE_ERROR_UNSUPPORTED;
     case TR_CU_CONTEXT_IS_DESTROYED:

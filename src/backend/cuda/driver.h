@@ -13,7 +13,6 @@ typedef struct tr_cuda_driver {
 #define TR_CU_FIELD(symbol, parameters) tr_cu_result(*symbol) parameters;
     TR_CU_REQUIRED_ENTRIES(TR_CU_FIELD)
     TR_CU_OPTIONAL_ENTRIES(TR_CU_FIELD)
-    TR_CU_SIMULATOR_ENTRIES(TR_CU_FIELD)
 #undef TR_CU_FIELD
 } tr_cuda_driver;
 

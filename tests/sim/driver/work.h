@@ -123,6 +123,10 @@ tr_cu_result tr_sim_stream_use(void *handle, tr_sim_stream **stream);
 tr_sim_stream *tr_sim_legacy_stream(tr_sim_context *context);
 bool tr_sim_stream_is_legacy(const tr_sim_stream *stream);
 
+/* launch.c */
+/* Enqueues `twin` as a kernel, with its own copy of the `bytes` at `data`. */
+tr_cu_result tr_sim_launch_twin(void *handle, void (*twin)(void *), const void *data, size_t bytes);
+
 /* scheduler.c */
 extern tr_sim_stream *tr_sim_busy_streams;
 /* With a copy of the `bytes` at `data`, unless that is NULL. */

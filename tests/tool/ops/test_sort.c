@@ -49,7 +49,7 @@ static void open_kernel(tr_sort_kernel *kernel, element type, size_t count, size
 {
     tr_sort_codec codec;
     assert_ok(tr_sort_codec_find(type.kind, type.bytes, false, &codec));
-    assert_ok(tr_sort_kernel_open(kernel, codec, SORT_MODULE_PATH, count, budget));
+    assert_ok(tr_sort_kernel_open(kernel, codec, count, budget));
 }
 
 static void check_sort(tr_sort_kernel *kernel, element type, size_t count, unsigned char mask)
@@ -120,7 +120,7 @@ static void count_ordered(void *listener, size_t bytes)
 
 TEST(the_twin_tells_of_every_key_once_as_it_goes)
 {
-    if (tr_sort_needs_module())
+    if (current_device().backend != TAILRACE_BACKEND_HOST)
         skip();
     const unsigned char masks[] = {0xff, 0x80, 0};
     const size_t least_parts[] = {100, 2, 1};
