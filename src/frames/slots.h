@@ -9,8 +9,8 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "frames/gpu_work.h"
 #include "frames/latency.h"
-#include "frames/work.h"
 
 /* In the order that a frame goes through them. */
 typedef enum tr_slot_state {

@@ -1,6 +1,6 @@
 target_sources(tailrace_objects PRIVATE
-  lane.c
+  arrays.c
+  gpu.c
   pipeline.c
   plan.c
-  port.c
   run.c)

@@ -2,7 +2,7 @@
 #ifndef TR_PIPELINE_PIPELINE_H
 #define TR_PIPELINE_PIPELINE_H
 
-#include "pipeline/lane.h"
+#include "pipeline/gpu.h"
 #include "pipeline/observe.h"
 
 /* The chunks whose times are taken, over as many runs as that needs. */

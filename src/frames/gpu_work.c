@@ -1,4 +1,4 @@
-#include "frames/work.h"
+#include "frames/gpu_work.h"
 
 #include <tailrace/copy.h>
 #include <tailrace/strided.h>

@@ -1,11 +1,11 @@
 /* What a pipeline keeps on one GPU: streams, events and the slots' memory. */
-#ifndef TR_PIPELINE_LANE_H
-#define TR_PIPELINE_LANE_H
+#ifndef TR_PIPELINE_GPU_H
+#define TR_PIPELINE_GPU_H
 
 #include <tailrace/buffer.h>
 
 #include "async/io_thread.h"
-#include "pipeline/port.h"
+#include "pipeline/arrays.h"
 
 #define TR_MAX_DEPTH 32
 

@@ -1,7 +1,7 @@
 /* The GPU's side of a frame ring: upload, kernels and download, each on a stream of its own.
  * It takes no lock. One thread starts frames, and another finishes them in the same order. */
-#ifndef TR_FRAMES_WORK_H
-#define TR_FRAMES_WORK_H
+#ifndef TR_FRAMES_GPU_WORK_H
+#define TR_FRAMES_GPU_WORK_H
 
 #include "frames/memory.h"
 

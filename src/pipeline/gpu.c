@@ -1,4 +1,4 @@
-#include "pipeline/lane.h"
+#include "pipeline/gpu.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* How a chunk gets in and out. A port is one of a job's arrays; only ports know what memory it is
  * in. A kernel uses an array where it is, if the schedule allows that, or else a copy in a slot. */
-#ifndef TR_PIPELINE_PORT_H
-#define TR_PIPELINE_PORT_H
+#ifndef TR_PIPELINE_ARRAYS_H
+#define TR_PIPELINE_ARRAYS_H
 
 #include "backend/backend.h"
 #include "pipeline/plan.h"

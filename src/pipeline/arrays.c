@@ -1,4 +1,4 @@
-#include "pipeline/port.h"
+#include "pipeline/arrays.h"
 
 #include <stdlib.h>
 
