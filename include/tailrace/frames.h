@@ -69,7 +69,7 @@ typedef struct tailrace_frames_options {
     void *user;   /* for both callbacks, which must not wait for the ring or destroy it */
     size_t depth; /* frames between acquire and release: 4 by default, and up to 1024 */
     /* When the ring is full, acquiring drops the oldest frame that is waiting, for the GPU or to be
-     * received. It blocks only if there is none, but for results that a receiver is waking for. */
+     * received. It blocks only if there is none; a result that a receiver is waking for is kept. */
     bool drop_oldest;
     bool output_on_device; /* a received frame has device addresses */
     /* On a discrete GPU too, kernels use host memory in place. That suits one that touches each

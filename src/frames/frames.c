@@ -151,8 +151,8 @@ static tailrace_status check_open(const tailrace_frames *ring)
     return ring->closed ? TR_FAIL(TAILRACE_ERROR_CLOSED, "the ring has been closed") : TAILRACE_OK;
 }
 
-/* A frame that a receiver is just waking up for is spared. Otherwise a producer that outruns the
- * GPU would take every result as soon as it was ready. */
+/* A frame that a receiver is just waking up for is not dropped. Otherwise a producer that outruns
+ * the GPU would take every result as soon as it was ready. */
 static tr_frame_slot *find_room(tailrace_frames *ring)
 {
     if (ring->in_state[TR_SLOT_FREE] > 0 || !ring->path.options.drop_oldest)

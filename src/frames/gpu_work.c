@@ -68,7 +68,7 @@ tailrace_status tr_frame_work_check(const tr_frame_path *path, tr_frame_work *wo
     tr_frame_layout_place(&path->input, tailrace_buffer_host_address(work->input_memory.host), own);
     for (size_t i = 0; i < TAILRACE_FRAME_PLANES; i++) {
         const tailrace_plane *plane = &work->input.planes[i];
-        size_t span;
+        size_t extent;
         const char *fault = NULL;
         if (plane->width != own[i].width || plane->rows != own[i].rows)
             fault = "no longer has the ring's width and rows";
@@ -81,7 +81,8 @@ tailrace_status tr_frame_work_check(const tr_frame_path *path, tr_frame_work *wo
             fault = "has no address";
         else if (plane->pitch < plane->width)
             fault = "has a pitch below its width";
-        else if (!tr_plane_span(plane, &span) || span > UINTPTR_MAX - (uintptr_t)plane->address)
+        else if (!tr_plane_extent(plane, &extent) ||
+                 extent > UINTPTR_MAX - (uintptr_t)plane->address)
             fault = "runs past the end of the address space";
         if (fault)
             return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "plane %zu of the frame %s", i, fault);
@@ -100,14 +101,14 @@ static tailrace_status find_in_place(const tr_frame_path *path, const tr_scope *
                                      const tailrace_plane *plane, void **address)
 {
     tr_place place;
-    size_t span;
+    size_t extent;
     TR_TRY(scope->backend->locate(plane->address, &place));
-    if (tr_plane_span(plane, &span) && span > place.extent) {
+    if (tr_plane_extent(plane, &extent) && extent > place.extent) {
         if (place.space != TR_SPACE_PINNED)
             return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
-                           "a plane of %zu bytes at %p has only %zu left in its allocation", span,
+                           "a plane of %zu bytes at %p has only %zu left in its allocation", extent,
                            plane->address, place.extent);
-        place.space = TR_SPACE_PAGEABLE; /* in part */
+        place.space = TR_SPACE_PAGEABLE; /* it is pinned only in part */
     }
     const bool on_peer = place.space == TR_SPACE_DEVICE && place.device != scope->device;
     *address = path->plan.in_place >> place.space & 1 && !on_peer ? plane->address : NULL;
@@ -116,8 +117,8 @@ static tailrace_status find_in_place(const tr_frame_path *path, const tr_scope *
     return TAILRACE_OK;
 }
 
-/* `planes` are those of the ring's device memory. One that can be used in place replaces its own.
- */
+/* Copies the producer's planes to `planes`, which are in the ring's device memory. Where kernels
+ * can use a plane in place, its entry in `planes` is pointed at it instead. */
 static tailrace_status upload_borrowed(const tr_frame_path *path, const tr_scope *scope,
                                        tr_frame_work *work, tailrace_plane *planes)
 {

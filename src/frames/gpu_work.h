@@ -19,18 +19,18 @@ typedef struct tr_frame_path {
     tr_frame_layout input;
     tr_frame_layout output;
     tailrace_stream *streams[TR_FRAME_STAGES];
-    tailrace_event *handover; /* from one stream to the next */
+    tailrace_event *handover; /* orders each stream after the one before */
     bool may_poll;
 } tr_frame_path;
 
-/* One frame's room in the ring. */
+/* The memory and the event of one frame. */
 typedef struct tr_frame_work {
     tailrace_frame input; /* these two are what the caller sees */
     tailrace_frame output;
     tr_frame_memory input_memory;
     tr_frame_memory output_memory;
     tailrace_event *done;
-    bool was_slow; /* the last wait for it */
+    bool was_slow; /* the last wait for `done` was too long to poll */
     bool uploaded;
     bool downloaded;
 } tr_frame_work;
@@ -45,8 +45,8 @@ void tr_frame_work_free(tr_frame_work *work);
 void tr_frame_work_reset(const tr_frame_path *path, tr_frame_work *work);
 tailrace_status tr_frame_work_check(const tr_frame_path *path, tr_frame_work *work);
 
-/* Enqueues the frame, and waits until its `output` is complete. When either fails, it first waits
- * for whatever may still use the frame's memory. */
+/* The first enqueues the frame; the second waits until its `output` is complete. When either fails,
+ * it first waits for whatever may still use the frame's memory. */
 tailrace_status tr_frame_work_start(const tr_frame_path *path, tr_frame_work *work);
 tailrace_status tr_frame_work_finish(const tr_frame_path *path, tr_frame_work *work);
 

@@ -8,7 +8,7 @@
 /* Far more than any memory holds, and little enough that sums of planes cannot overflow. */
 #define MAX_PLANE_BYTES ((size_t)1 << 56)
 
-bool tr_plane_span(const tailrace_plane *plane, size_t *bytes)
+bool tr_plane_extent(const tailrace_plane *plane, size_t *bytes)
 {
     return !__builtin_mul_overflow(plane->rows - 1, plane->pitch, bytes) &&
            !__builtin_add_overflow(*bytes, plane->width, bytes) && *bytes <= MAX_PLANE_BYTES;
@@ -26,13 +26,13 @@ tailrace_status tr_frame_layout_make(const tailrace_plane *shapes, const char *s
         *plane = (tailrace_plane){.width = shape->width,
                                   .rows = tr_max(shape->rows, 1),
                                   .pitch = shape->pitch ? shape->pitch : shape->width};
-        size_t span;
+        size_t extent;
         const char *fault = NULL;
         if (shape->address)
             fault = "has an address, but the options take only shapes";
         else if (plane->pitch < plane->width)
             fault = "has a pitch below its width";
-        else if (!tr_plane_span(plane, &span) || plane->pitch > MAX_PLANE_BYTES)
+        else if (!tr_plane_extent(plane, &extent) || plane->pitch > MAX_PLANE_BYTES)
             fault = "is more than any memory holds";
         if (fault)
             return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "%s plane %zu %s", side, i, fault);
@@ -51,8 +51,8 @@ void tr_frame_layout_place(const tr_frame_layout *layout, void *base, tailrace_p
     }
 }
 
-/* Where a buffer would be managed memory, as on an old Jetson, a frame is copied: the CPU uses some
- * frames while kernels use others, and there managed memory faults unless attached each time. */
+/* Frames are never in managed memory. The CPU uses some frames while kernels use others, and on an
+ * old Jetson that faults unless each is attached every time. They are copied there instead. */
 static tr_frame_home home_for(const tailrace_device_info *device, bool zero_copy, unsigned usage)
 {
     if (!device->integrated)

@@ -7,7 +7,7 @@
 
 #include "backend/backend.h"
 
-/* Of the input or of the output. */
+/* The layout of the input, or of the output. */
 typedef struct tr_frame_layout {
     tailrace_plane planes[TAILRACE_FRAME_PLANES]; /* without addresses */
     size_t offsets[TAILRACE_FRAME_PLANES];
@@ -21,8 +21,8 @@ tailrace_status tr_frame_layout_make(const tailrace_plane *shapes, const char *s
 /* The planes of a frame at `base`, or without addresses if that is NULL. */
 void tr_frame_layout_place(const tr_frame_layout *layout, void *base, tailrace_plane *planes);
 
-/* From the first byte of the plane to its last; false on overflow. */
-bool tr_plane_span(const tailrace_plane *plane, size_t *bytes);
+/* Counts the bytes from the plane's first to its last. Returns false on overflow. */
+bool tr_plane_extent(const tailrace_plane *plane, size_t *bytes);
 
 typedef enum tr_frame_home {
     TR_FRAME_NOWHERE,  /* the ring needs no memory for it */
@@ -30,7 +30,7 @@ typedef enum tr_frame_home {
     TR_FRAME_ORDINARY, /* pageable memory that kernels use in place */
     TR_FRAME_MAPPED,   /* pinned memory that they use in place */
     TR_FRAME_PINNED,   /* pinned memory, with a copy on the device */
-    TR_FRAME_PAGEABLE, /* with a copy too, where pinned memory is slow to read or not to be had */
+    TR_FRAME_PAGEABLE, /* pageable memory, with a copy on the device */
 } tr_frame_home;
 
 typedef struct tr_frame_plan {
@@ -56,7 +56,7 @@ void tr_frame_memory_free(tr_frame_memory *memory);
 
 void *tr_frame_memory_for_kernels(const tr_frame_memory *memory);
 
-/* The host's side of it, if it has one. */
+/* Its host address, or its device address if it has no other. */
 void *tr_frame_memory_for_caller(const tr_frame_memory *memory);
 
 #endif

@@ -64,7 +64,7 @@ void tr_frame_ring_hand_back(tailrace_frames *ring, const tr_frame_slot *slot)
     pthread_mutex_lock(&ring->lock);
 }
 
-static bool is_doomed(const tailrace_frames *ring, const tr_frame_slot *slot)
+static bool is_past_failure(const tailrace_frames *ring, const tr_frame_slot *slot)
 {
     return ring->failure != TAILRACE_OK && slot->number >= ring->failed_number;
 }
@@ -76,7 +76,7 @@ static bool attempt(tailrace_frames *ring, tr_frame_slot *slot,
     pthread_mutex_unlock(&ring->lock);
     const tailrace_status status = step(&ring->path, &slot->work);
     pthread_mutex_lock(&ring->lock);
-    if (status != TAILRACE_OK && !is_doomed(ring, slot)) {
+    if (status != TAILRACE_OK && !is_past_failure(ring, slot)) {
         ring->failure =
             TR_FAIL(status, "frame %" PRIu64 ": %s", slot->number, tailrace_last_error());
         ring->failed_number = slot->number;
@@ -87,7 +87,7 @@ static bool attempt(tailrace_frames *ring, tr_frame_slot *slot,
 
 static void start_frame(tailrace_frames *ring, tr_frame_slot *slot)
 {
-    slot->started = !is_doomed(ring, slot) && attempt(ring, slot, tr_frame_work_start);
+    slot->started = !is_past_failure(ring, slot) && attempt(ring, slot, tr_frame_work_start);
     tr_frame_ring_move(ring, slot, TR_SLOT_RUNNING);
 }
 
@@ -98,7 +98,7 @@ static void finish_frame(tailrace_frames *ring, tr_frame_slot *slot)
     tr_frame_ring_hand_back(ring, slot);
     ring->counts.uploads += slot->work.uploaded;
     ring->counts.downloads += slot->work.downloaded;
-    tr_frame_ring_move(ring, slot, is_doomed(ring, slot) ? TR_SLOT_FREE : TR_SLOT_READY);
+    tr_frame_ring_move(ring, slot, is_past_failure(ring, slot) ? TR_SLOT_FREE : TR_SLOT_READY);
 }
 
 static void *serve(tailrace_frames *ring, tr_slot_state state, pthread_cond_t *wake,

@@ -15,12 +15,12 @@
 /* In the order that a frame goes through them. */
 typedef enum tr_slot_state {
     TR_SLOT_FREE,
-    TR_SLOT_FILLING,  /* the producer's */
+    TR_SLOT_FILLING,  /* the producer has it */
     TR_SLOT_QUEUED,   /* waits for room on the GPU, and can be dropped */
-    TR_SLOT_STARTING, /* the starter's */
-    TR_SLOT_RUNNING,  /* the finisher's */
+    TR_SLOT_STARTING, /* the starter enqueues it */
+    TR_SLOT_RUNNING,  /* the finisher waits for it */
     TR_SLOT_READY,    /* waits to be received, and can be dropped */
-    TR_SLOT_HELD,     /* the consumer's */
+    TR_SLOT_HELD,     /* the consumer has it */
     TR_SLOT_STATES,
 } tr_slot_state;
 
@@ -47,7 +47,7 @@ struct tailrace_frames {
     size_t in_state[TR_SLOT_STATES];
     size_t waiting_receivers;
     size_t threads;
-    bool readable; /* the descriptor */
+    bool readable; /* whether the descriptor is */
     bool closed;
 
     /* The failure of the earliest frame. No frame from that one on is delivered. */
@@ -67,7 +67,7 @@ tr_frame_slot *tr_frame_ring_oldest(tailrace_frames *ring, tr_slot_state state);
 
 void tr_frame_ring_move(tailrace_frames *ring, tr_frame_slot *slot, tr_slot_state state);
 
-/* Follows every change: admits frames to the GPU, and wakes whoever can go on. */
+/* Call it after every change. It admits frames to the GPU, and wakes whoever can go on. */
 void tr_frame_ring_publish(tailrace_frames *ring);
 
 /* Whether the ring is closed or has failed, and has finished every frame that was submitted. */
@@ -76,7 +76,8 @@ bool tr_frame_ring_has_ended(const tailrace_frames *ring);
 /* The threads leave when the ring has ended. */
 tailrace_status tr_frame_ring_start_threads(tailrace_frames *ring);
 
-/* Drops the lock meanwhile. The slot must be in a state that nobody else acts on. */
+/* Calls the producer's `hand_back` without the lock. The slot must be in a state that nobody else
+ * acts on. */
 void tr_frame_ring_hand_back(tailrace_frames *ring, const tr_frame_slot *slot);
 
 #endif

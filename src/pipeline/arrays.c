@@ -13,103 +13,106 @@
 #define MIN_PREFETCHED_LAYER (64 * TR_KIB)
 
 /* For messages: "input 2". */
-typedef struct port_name {
+typedef struct array_name {
     const char *role;
     size_t number;
-} port_name;
+} array_name;
 
-/* In all layers. */
-static size_t bytes_per_element(const tr_port *port)
+/* Summed over all layers. */
+static size_t bytes_per_element(const tr_job_array *array)
 {
-    return port->layout.element_bytes * port->layout.layers;
+    return array->layout.element_bytes * array->layout.layers;
 }
 
-static size_t bytes_of(const tr_ports *ports, const tr_port *port)
+static size_t bytes_of(const tr_job_arrays *arrays, const tr_job_array *array)
 {
-    return ports->elements * bytes_per_element(port);
+    return arrays->elements * bytes_per_element(array);
 }
 
-static size_t array_pitch(const tr_ports *ports, const tr_port *port)
+static size_t array_pitch(const tr_job_arrays *arrays, const tr_job_array *array)
 {
-    return ports->elements * port->layout.element_bytes;
+    return arrays->elements * array->layout.element_bytes;
 }
 
-/* In memory, or in the array's file. */
-static uint64_t start_of(const tr_port *port)
+/* The array's address, or its offset in its file. */
+static uint64_t start_of(const tr_job_array *array)
 {
-    return port->in_file.file ? port->in_file.offset : (uintptr_t)port->address;
+    return array->in_file.file ? array->in_file.offset : (uintptr_t)array->address;
 }
 
-static tailrace_status check_range(const tr_ports *ports, const tr_port *port, port_name name)
+static tailrace_status check_range(const tr_job_arrays *arrays, const tr_job_array *array,
+                                   array_name name)
 {
-    if (!port->address == !port->in_file.file)
+    if (!array->address == !array->in_file.file)
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "%s %zu %s", name.role, name.number,
-                       port->address ? "has both an address and a file" : "is NULL");
-    if (ports->elements > PTRDIFF_MAX / bytes_per_element(port) ||
-        start_of(port) > UINT64_MAX - bytes_of(ports, port))
+                       array->address ? "has both an address and a file" : "is NULL");
+    if (arrays->elements > PTRDIFF_MAX / bytes_per_element(array) ||
+        start_of(array) > UINT64_MAX - bytes_of(arrays, array))
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
                        "the %zu elements of %s %zu run past the end of the address space",
-                       ports->elements, name.role, name.number);
+                       arrays->elements, name.role, name.number);
     return TAILRACE_OK;
 }
 
-static tailrace_status check_file(const tr_port *port, size_t gpus, size_t bytes, port_name name)
+static tailrace_status check_file(const tr_job_array *array, size_t gpus, size_t bytes,
+                                  array_name name)
 {
-    const tailrace_file_range whole = {port->in_file.file, port->in_file.offset, NULL, bytes};
-    if (!whole.file->seekable && (port->layout.halo > 0 || port->layout.layers > 1 || gpus > 1))
+    const tailrace_file_range whole = {array->in_file.file, array->in_file.offset, NULL, bytes};
+    if (!whole.file->seekable && (array->layout.halo > 0 || array->layout.layers > 1 || gpus > 1))
         return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,
                        "%s %zu is a pipe, which allows no halo, no layers and only one GPU",
                        name.role, name.number);
-    return tr_file_check(whole, port->is_read);
+    return tr_file_check(whole, array->is_read);
 }
 
 static tailrace_status locate(const tr_scope *scope, const tailrace_device_info *device,
-                              size_t gpus, size_t bytes, port_name name, tr_port *port)
+                              size_t gpus, size_t bytes, array_name name, tr_job_array *array)
 {
     /* The CPU moves a file's bytes, as it does those of pageable memory. */
-    port->space = TR_SPACE_PAGEABLE;
-    if (port->in_file.file)
-        return check_file(port, gpus, bytes, name);
+    array->space = TR_SPACE_PAGEABLE;
+    if (array->in_file.file)
+        return check_file(array, gpus, bytes, name);
 
     tr_place place;
-    TR_TRY(tr_range_locate(scope, port->address, bytes, name.role, &place));
+    TR_TRY(tr_range_locate(scope, array->address, bytes, name.role, &place));
     if (bytes > place.extent)
         place.space = TR_SPACE_PAGEABLE; /* pinned only in part, which copies cope with */
 
-    port->space = place.space;
-    port->on_device = place.space == TR_SPACE_DEVICE && gpus == 1 && place.device == scope->device;
+    array->space = place.space;
+    array->on_device = place.space == TR_SPACE_DEVICE && gpus == 1 && place.device == scope->device;
     void *mapped;
-    if (port->on_device || place.space == TR_SPACE_MANAGED ||
+    if (array->on_device || place.space == TR_SPACE_MANAGED ||
         (place.space == TR_SPACE_PAGEABLE && tr_kernels_reach_pageable(device)))
-        port->reach = port->address;
+        array->kernel_address = array->address;
     else if (place.space == TR_SPACE_PINNED && device->maps_host_memory &&
-             scope->backend->device_address(port->address, &mapped) == TAILRACE_OK)
-        port->reach = mapped;
+             scope->backend->device_address(array->address, &mapped) == TAILRACE_OK)
+        array->kernel_address = mapped;
     return TAILRACE_OK;
 }
 
-static bool overlap(const tr_ports *ports, const tr_port *a, const tr_port *b)
+static bool overlap(const tr_job_arrays *arrays, const tr_job_array *a, const tr_job_array *b)
 {
-    return a->in_file.file == b->in_file.file && start_of(a) < start_of(b) + bytes_of(ports, b) &&
-           start_of(b) < start_of(a) + bytes_of(ports, a);
+    return a->in_file.file == b->in_file.file && start_of(a) < start_of(b) + bytes_of(arrays, b) &&
+           start_of(b) < start_of(a) + bytes_of(arrays, a);
 }
 
-static bool is_same_array(const tr_port *a, const tr_port *b)
+static bool is_same_array(const tr_job_array *a, const tr_job_array *b)
 {
     return a->in_file.file == b->in_file.file && start_of(a) == start_of(b) &&
            a->layout.element_bytes == b->layout.element_bytes &&
            a->layout.layers == b->layout.layers && a->layout.halo == b->layout.halo;
 }
 
-/* Finds the port that already stands for this array, if any. Inputs come before outputs. */
-static tailrace_status find_twin(tr_ports *ports, const tr_port *port, port_name name,
-                                 tr_port **twin)
+/* Finds the input that is the same array, if any, and refuses other overlaps with an output.
+ * Inputs are added before outputs. */
+static tailrace_status find_same(tr_job_arrays *arrays, const tr_job_array *array, array_name name,
+                                 tr_job_array **same)
 {
-    *twin = NULL;
-    for (tr_port *other = ports->all; other < ports->all + ports->count; other++) {
-        if (is_same_array(port, other) && !other->is_written)
-            *twin = other;
-        else if (port->is_written && overlap(ports, port, other))
+    *same = NULL;
+    for (tr_job_array *other = arrays->all; other < arrays->all + arrays->count; other++) {
+        if (is_same_array(array, other) && !other->is_written)
+            *same = other;
+        else if (array->is_written && overlap(arrays, array, other))
             return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "output %zu overlaps %s", name.number,
                            other->is_written    ? "another output"
                            : other->layout.halo ? "an input with a halo, which would then read new "
@@ -120,30 +123,30 @@ static tailrace_status find_twin(tr_ports *ports, const tr_port *port, port_name
 }
 
 static tailrace_status add(const tr_scope *scope, const tailrace_device_info *device, size_t gpus,
-                           tr_port port, size_t number, tr_ports *ports)
+                           tr_job_array array, size_t number, tr_job_arrays *arrays)
 {
-    const port_name name = {port.is_read ? "input" : "output", number};
-    tr_port *added;
-    TR_TRY(check_range(ports, &port, name));
-    TR_TRY(find_twin(ports, &port, name, &added));
+    const array_name name = {array.is_read ? "input" : "output", number};
+    tr_job_array *added;
+    TR_TRY(check_range(arrays, &array, name));
+    TR_TRY(find_same(arrays, &array, name, &added));
     if (added) {
-        if (port.in_file.file)
-            TR_TRY(check_file(&port, gpus, bytes_of(ports, &port), name));
-        added->is_written = port.is_written;
+        if (array.in_file.file)
+            TR_TRY(check_file(&array, gpus, bytes_of(arrays, &array), name));
+        added->is_written = array.is_written;
     } else {
-        TR_TRY(locate(scope, device, gpus, bytes_of(ports, &port), name, &port));
-        added = &ports->all[ports->count++];
-        *added = port;
+        TR_TRY(locate(scope, device, gpus, bytes_of(arrays, &array), name, &array));
+        added = &arrays->all[arrays->count++];
+        *added = array;
     }
-    (port.is_read ? ports->inputs : ports->outputs)[number] = added;
+    (array.is_read ? arrays->inputs : arrays->outputs)[number] = added;
     return TAILRACE_OK;
 }
 
-tailrace_status tr_ports_open(const tr_scope *scope, const tailrace_device_info *device,
-                              size_t gpus, const tailrace_pipeline_options *options,
-                              const tailrace_job *job, tr_ports *ports)
+tailrace_status tr_arrays_open(const tr_scope *scope, const tailrace_device_info *device,
+                               size_t gpus, const tailrace_pipeline_options *options,
+                               const tailrace_job *job, tr_job_arrays *arrays)
 {
-    *ports = (tr_ports){.elements = job->count, .periodic = options->periodic};
+    *arrays = (tr_job_arrays){.elements = job->count, .periodic = options->periodic};
     for (size_t i = 0; i < TAILRACE_MAX_ARRAYS; i++) {
         if (((job->inputs[i] || job->input_files[i].file) && !options->inputs[i].element_bytes) ||
             ((job->outputs[i] || job->output_files[i].file) && !options->outputs[i].element_bytes))
@@ -151,81 +154,82 @@ tailrace_status tr_ports_open(const tr_scope *scope, const tailrace_device_info 
                            "the job has more arrays than the pipeline has layouts");
     }
     for (size_t i = 0; i < TAILRACE_MAX_ARRAYS && options->inputs[i].element_bytes; i++) {
-        tr_port port = {options->inputs[i], (char *)job->inputs[i], job->input_files[i],
-                        .is_read = true};
-        TR_TRY(add(scope, device, gpus, port, i, ports));
+        tr_job_array array = {options->inputs[i], (char *)job->inputs[i], job->input_files[i],
+                              .is_read = true};
+        TR_TRY(add(scope, device, gpus, array, i, arrays));
     }
     for (size_t i = 0; i < TAILRACE_MAX_ARRAYS && options->outputs[i].element_bytes; i++) {
-        tr_port port = {options->outputs[i], job->outputs[i], job->output_files[i],
-                        .is_written = true};
-        TR_TRY(add(scope, device, gpus, port, i, ports));
+        tr_job_array array = {options->outputs[i], job->outputs[i], job->output_files[i],
+                              .is_written = true};
+        TR_TRY(add(scope, device, gpus, array, i, arrays));
     }
     return TAILRACE_OK;
 }
 
-tr_residence tr_ports_residence(const tr_ports *ports)
+tr_residence tr_arrays_residence(const tr_job_arrays *arrays)
 {
     tr_residence all = {.on_device = true, .reachable = true};
-    for (const tr_port *port = ports->all; port < ports->all + ports->count; port++) {
-        all.on_device &= port->on_device;
-        all.reachable &= port->reach != NULL;
-        all.reread |= port->layout.halo > 0;
+    for (const tr_job_array *array = arrays->all; array < arrays->all + arrays->count; array++) {
+        all.on_device &= array->on_device;
+        all.reachable &= array->kernel_address != NULL;
+        all.reread |= array->layout.halo > 0;
     }
     return all;
 }
 
-/* An array that is used where it is needs one only for the chunks whose halo wraps. */
-static bool needs_slot(const tr_ports *ports, const tr_port *port)
+/* An array that is used where it is needs a slot only for the chunks whose halo wraps. */
+static bool needs_slot(const tr_job_arrays *arrays, const tr_job_array *array)
 {
-    return !port->direct || (ports->periodic && port->layout.halo > 0);
+    return !array->direct || (arrays->periodic && array->layout.halo > 0);
 }
 
-static void count_port(tr_ports *ports, const tr_port *port, tr_workload *work)
+static void count_array(tr_job_arrays *arrays, const tr_job_array *array, tr_workload *work)
 {
-    const size_t bytes = bytes_per_element(port);
-    const size_t halo_bytes = 2 * port->layout.halo * bytes;
-    if (!port->direct || port->prefetched) {
-        work->loaded_bytes += port->is_read ? bytes : 0;
-        work->stored_bytes += port->is_written ? bytes : 0;
+    const size_t bytes = bytes_per_element(array);
+    const size_t halo_bytes = 2 * array->layout.halo * bytes;
+    if (!array->direct || array->prefetched) {
+        work->loaded_bytes += array->is_read ? bytes : 0;
+        work->stored_bytes += array->is_written ? bytes : 0;
         work->halo_bytes += halo_bytes;
-        work->layers = tr_max(work->layers, port->layout.layers);
+        work->layers = tr_max(work->layers, array->layout.layers);
     }
-    if (!needs_slot(ports, port))
+    if (!needs_slot(arrays, array))
         return;
     work->footprint.element_bytes += bytes;
     work->footprint.fixed_bytes += halo_bytes + (halo_bytes ? 2 : 1) * TR_SLOT_ALIGNMENT;
     /* Another GPU's memory may have to be relayed through the host. */
-    if (port->space == TR_SPACE_PAGEABLE || (port->space == TR_SPACE_DEVICE && !port->on_device) ||
-        (port->space == TR_SPACE_PINNED && work->schedule == TAILRACE_SCHEDULE_ZERO_COPY)) {
-        ports->needs_cpu[TR_LOAD] |= port->is_read && !port->direct;
-        ports->needs_cpu[TR_STORE] |= port->is_written;
+    if (array->space == TR_SPACE_PAGEABLE ||
+        (array->space == TR_SPACE_DEVICE && !array->on_device) ||
+        (array->space == TR_SPACE_PINNED && work->schedule == TAILRACE_SCHEDULE_ZERO_COPY)) {
+        arrays->needs_cpu[TR_LOAD] |= array->is_read && !array->direct;
+        arrays->needs_cpu[TR_STORE] |= array->is_written;
     }
 }
 
-tailrace_status tr_ports_route(tr_ports *ports, const tailrace_device_info *device,
-                               tailrace_schedule schedule, size_t budget, tr_workload *work)
+tailrace_status tr_arrays_route(tr_job_arrays *arrays, const tailrace_device_info *device,
+                                tailrace_schedule schedule, size_t budget, tr_workload *work)
 {
     *work = (tr_workload){.schedule = schedule};
-    ports->needs_cpu[TR_LOAD] = ports->needs_cpu[TR_STORE] = false;
+    arrays->needs_cpu[TR_LOAD] = arrays->needs_cpu[TR_STORE] = false;
     size_t read_bytes = 0;
     size_t written_bytes = 0;
     size_t managed_bytes = 0;
-    for (tr_port *port = ports->all; port < ports->all + ports->count; port++) {
+    for (tr_job_array *array = arrays->all; array < arrays->all + arrays->count; array++) {
         /* On the host, all memory is as good as managed. */
-        const bool on_host = device->backend == TAILRACE_BACKEND_HOST && !port->in_file.file;
+        const bool on_host = device->backend == TAILRACE_BACKEND_HOST && !array->in_file.file;
         const bool managed =
-            schedule == TAILRACE_SCHEDULE_MANAGED && (port->space == TR_SPACE_MANAGED || on_host);
-        port->direct =
-            port->on_device || managed || (schedule == TAILRACE_SCHEDULE_ZERO_COPY && port->reach);
-        port->prefetched = managed && !on_host && device->concurrent_managed;
-        count_port(ports, port, work);
-        read_bytes += port->is_read ? bytes_per_element(port) : 0;
-        written_bytes += port->is_written ? bytes_per_element(port) : 0;
-        managed_bytes += managed ? bytes_per_element(port) : 0;
+            schedule == TAILRACE_SCHEDULE_MANAGED && (array->space == TR_SPACE_MANAGED || on_host);
+        array->direct = array->on_device || managed ||
+                        (schedule == TAILRACE_SCHEDULE_ZERO_COPY && array->kernel_address);
+        array->prefetched = managed && !on_host && device->concurrent_managed;
+        count_array(arrays, array, work);
+        read_bytes += array->is_read ? bytes_per_element(array) : 0;
+        written_bytes += array->is_written ? bytes_per_element(array) : 0;
+        managed_bytes += managed ? bytes_per_element(array) : 0;
     }
     work->widest_bytes = tr_max(read_bytes, written_bytes);
-    work->needs_cpu = ports->needs_cpu[TR_LOAD] || ports->needs_cpu[TR_STORE];
-    ports->evicts_inputs = managed_bytes > budget / ports->elements;
+    work->needs_cpu = arrays->needs_cpu[TR_LOAD] || arrays->needs_cpu[TR_STORE];
+    arrays->evicts_inputs = managed_bytes > budget / arrays->elements;
 
     if (schedule == TAILRACE_SCHEDULE_MANAGED && managed_bytes == 0)
         return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,
@@ -236,21 +240,21 @@ tailrace_status tr_ports_route(tr_ports *ports, const tailrace_device_info *devi
     return TAILRACE_OK;
 }
 
-/* In a slot, a chunk's layers are packed, each with room for a whole halo on both sides. */
-static size_t slot_pitch(const tr_port *port, size_t count)
+/* In a slot, a chunk's layers follow one another, each with room for a whole halo on both sides. */
+static size_t slot_pitch(const tr_job_array *array, size_t count)
 {
-    return (count + 2 * port->layout.halo) * port->layout.element_bytes;
+    return (count + 2 * array->layout.halo) * array->layout.element_bytes;
 }
 
-size_t tr_ports_lay_out(tr_ports *ports, size_t capacity)
+size_t tr_arrays_lay_out(tr_job_arrays *arrays, size_t capacity)
 {
     size_t end = 0;
-    for (tr_port *port = ports->all; port < ports->all + ports->count; port++) {
-        if (!needs_slot(ports, port))
+    for (tr_job_array *array = arrays->all; array < arrays->all + arrays->count; array++) {
+        if (!needs_slot(arrays, array))
             continue;
-        const size_t before = port->layout.halo * port->layout.element_bytes;
-        port->slot_offset = end + tr_round_up(before, TR_SLOT_ALIGNMENT);
-        end = port->slot_offset - before + port->layout.layers * slot_pitch(port, capacity);
+        const size_t before = array->layout.halo * array->layout.element_bytes;
+        array->slot_offset = end + tr_round_up(before, TR_SLOT_ALIGNMENT);
+        end = array->slot_offset - before + array->layout.layers * slot_pitch(array, capacity);
         end = tr_round_up(end, TR_SLOT_ALIGNMENT);
     }
     return end;
@@ -262,36 +266,39 @@ typedef struct margins {
     size_t after;
 } margins;
 
-static margins margins_of(const tr_ports *ports, const tr_port *port, const tailrace_chunk *chunk)
+static margins margins_of(const tr_job_arrays *arrays, const tr_job_array *array,
+                          const tailrace_chunk *chunk)
 {
-    return (margins){tr_min(port->layout.halo, chunk->first),
-                     tr_min(port->layout.halo, ports->elements - chunk->first - chunk->count)};
+    return (margins){tr_min(array->layout.halo, chunk->first),
+                     tr_min(array->layout.halo, arrays->elements - chunk->first - chunk->count)};
 }
 
-static bool is_in_slot(const tr_ports *ports, const tr_port *port, const tailrace_chunk *chunk)
+static bool is_in_slot(const tr_job_arrays *arrays, const tr_job_array *array,
+                       const tailrace_chunk *chunk)
 {
-    const margins inside = margins_of(ports, port, chunk);
-    return !port->direct ||
-           (ports->periodic && tr_min(inside.before, inside.after) < port->layout.halo);
+    const margins inside = margins_of(arrays, array, chunk);
+    return !array->direct ||
+           (arrays->periodic && tr_min(inside.before, inside.after) < array->layout.halo);
 }
 
-static void *point(const tr_ports *ports, const tr_port *port, tr_slot slot,
+static void *point(const tr_job_arrays *arrays, const tr_job_array *array, tr_slot slot,
                    const tailrace_chunk *chunk, size_t *pitch)
 {
-    if (is_in_slot(ports, port, chunk)) {
-        *pitch = slot_pitch(port, chunk->count);
-        return slot.reach + port->slot_offset;
+    if (is_in_slot(arrays, array, chunk)) {
+        *pitch = slot_pitch(array, chunk->count);
+        return slot.kernel_address + array->slot_offset;
     }
-    *pitch = array_pitch(ports, port);
-    return port->reach + chunk->first * port->layout.element_bytes;
+    *pitch = array_pitch(arrays, array);
+    return array->kernel_address + chunk->first * array->layout.element_bytes;
 }
 
-void tr_ports_point(const tr_ports *ports, tr_slot slot, tailrace_chunk *chunk)
+void tr_arrays_point(const tr_job_arrays *arrays, tr_slot slot, tailrace_chunk *chunk)
 {
-    for (size_t i = 0; i < TAILRACE_MAX_ARRAYS && ports->inputs[i]; i++)
-        chunk->inputs[i] = point(ports, ports->inputs[i], slot, chunk, &chunk->input_pitches[i]);
-    for (size_t i = 0; i < TAILRACE_MAX_ARRAYS && ports->outputs[i]; i++)
-        chunk->outputs[i] = point(ports, ports->outputs[i], slot, chunk, &chunk->output_pitches[i]);
+    for (size_t i = 0; i < TAILRACE_MAX_ARRAYS && arrays->inputs[i]; i++)
+        chunk->inputs[i] = point(arrays, arrays->inputs[i], slot, chunk, &chunk->input_pitches[i]);
+    for (size_t i = 0; i < TAILRACE_MAX_ARRAYS && arrays->outputs[i]; i++)
+        chunk->outputs[i] =
+            point(arrays, arrays->outputs[i], slot, chunk, &chunk->output_pitches[i]);
 }
 
 /* The same run of elements in each layer. */
@@ -303,17 +310,17 @@ typedef struct band {
     size_t bytes;
 } band;
 
-static tailrace_status copy_file_band(const tr_port *port, bool load, band part,
+static tailrace_status copy_file_band(const tr_job_array *array, bool load, band part,
                                       tailrace_stream *stream)
 {
-    const size_t layers = port->layout.layers;
+    const size_t layers = array->layout.layers;
     tailrace_file_range *ranges = reallocarray(NULL, layers, sizeof *ranges);
     if (!ranges)
         return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory to list %zu layers", layers);
     for (size_t i = 0; i < layers; i++)
-        ranges[i] = (tailrace_file_range){port->in_file.file,
-                                          port->in_file.offset + part.offset + i * part.array_pitch,
-                                          part.in_slot + i * part.slot_pitch, part.bytes};
+        ranges[i] = (tailrace_file_range){
+            array->in_file.file, array->in_file.offset + part.offset + i * part.array_pitch,
+            part.in_slot + i * part.slot_pitch, part.bytes};
     const tailrace_batch_options options = {.struct_size = sizeof options, .stream = stream};
     const tailrace_status status =
         (load ? tailrace_file_read_batch : tailrace_file_write_batch)(ranges, layers, &options);
@@ -321,69 +328,72 @@ static tailrace_status copy_file_band(const tr_port *port, bool load, band part,
     return status;
 }
 
-static tailrace_status copy_band(const tr_port *port, bool load, band part, tailrace_stream *stream)
+static tailrace_status copy_band(const tr_job_array *array, bool load, band part,
+                                 tailrace_stream *stream)
 {
-    if (port->in_file.file)
-        return copy_file_band(port, load, part, stream);
-    char *in_array = port->address + part.offset;
+    if (array->in_file.file)
+        return copy_file_band(array, load, part, stream);
+    char *in_array = array->address + part.offset;
     return load
                ? tailrace_memcpy_2d_async(part.in_slot, part.slot_pitch, in_array, part.array_pitch,
-                                          part.bytes, port->layout.layers, stream)
+                                          part.bytes, array->layout.layers, stream)
                : tailrace_memcpy_2d_async(in_array, part.array_pitch, part.in_slot, part.slot_pitch,
-                                          part.bytes, port->layout.layers, stream);
+                                          part.bytes, array->layout.layers, stream);
 }
 
 /* Copies the chunk with its halo. That takes a further copy each time the halo wraps. */
-static tailrace_status copy(const tr_ports *ports, const tr_port *port, bool load, tr_slot slot,
-                            const tailrace_chunk *chunk, tailrace_stream *stream)
+static tailrace_status copy(const tr_job_arrays *arrays, const tr_job_array *array, bool load,
+                            tr_slot slot, const tailrace_chunk *chunk, tailrace_stream *stream)
 {
-    const size_t element = port->layout.element_bytes;
-    const size_t halo = port->layout.halo;
-    const margins extra = ports->periodic ? (margins){halo, halo} : margins_of(ports, port, chunk);
-    const size_t pitch = slot_pitch(port, chunk->count);
+    const size_t element = array->layout.element_bytes;
+    const size_t halo = array->layout.halo;
+    const margins extra =
+        arrays->periodic ? (margins){halo, halo} : margins_of(arrays, array, chunk);
+    const size_t pitch = slot_pitch(array, chunk->count);
 
-    char *in_slot = slot.address + port->slot_offset - extra.before * element;
-    size_t at = (chunk->first + ports->elements - extra.before % ports->elements) % ports->elements;
+    char *in_slot = slot.address + array->slot_offset - extra.before * element;
+    size_t at =
+        (chunk->first + arrays->elements - extra.before % arrays->elements) % arrays->elements;
     for (size_t left = extra.before + chunk->count + extra.after; left > 0; at = 0) {
-        const size_t run = tr_min(left, ports->elements - at);
-        const band part = {in_slot, pitch, at * element, array_pitch(ports, port), run * element};
-        TR_TRY(copy_band(port, load, part, stream));
+        const size_t run = tr_min(left, arrays->elements - at);
+        const band part = {in_slot, pitch, at * element, array_pitch(arrays, array), run * element};
+        TR_TRY(copy_band(array, load, part, stream));
         in_slot += run * element;
         left -= run;
     }
     return TAILRACE_OK;
 }
 
-static tailrace_status prefetch(const tr_ports *ports, const tr_port *port, bool load,
+static tailrace_status prefetch(const tr_job_arrays *arrays, const tr_job_array *array, bool load,
                                 const tailrace_chunk *chunk, tailrace_stream *stream)
 {
-    const margins extra = load ? margins_of(ports, port, chunk) : (margins){0};
-    const size_t element = port->layout.element_bytes;
+    const margins extra = load ? margins_of(arrays, array, chunk) : (margins){0};
+    const size_t element = array->layout.element_bytes;
     const size_t bytes = (extra.before + chunk->count + extra.after) * element;
-    char *start = port->address + (chunk->first - extra.before) * element;
-    if (port->layout.layers > 1 && bytes < MIN_PREFETCHED_LAYER)
+    char *start = array->address + (chunk->first - extra.before) * element;
+    if (array->layout.layers > 1 && bytes < MIN_PREFETCHED_LAYER)
         return TAILRACE_OK;
 
     tr_scope scope;
     void *handle;
     TR_TRY(tr_stream_enter(stream, &scope, &handle));
     tailrace_status status = TAILRACE_OK;
-    for (size_t layer = 0; layer < port->layout.layers && status == TAILRACE_OK; layer++)
-        status = scope.backend->managed_prefetch(start + layer * array_pitch(ports, port), bytes,
+    for (size_t layer = 0; layer < array->layout.layers && status == TAILRACE_OK; layer++)
+        status = scope.backend->managed_prefetch(start + layer * array_pitch(arrays, array), bytes,
                                                  load ? chunk->device : TAILRACE_CPU, handle);
     return tr_leave(&scope, status);
 }
 
-tailrace_status tr_ports_move(const tr_ports *ports, tr_stage_kind stage, tr_slot slot,
-                              const tailrace_chunk *chunk, tailrace_stream *stream)
+tailrace_status tr_arrays_move(const tr_job_arrays *arrays, tr_stage_kind stage, tr_slot slot,
+                               const tailrace_chunk *chunk, tailrace_stream *stream)
 {
     const bool load = stage == TR_LOAD;
-    for (const tr_port *port = ports->all; port < ports->all + ports->count; port++) {
-        if (is_in_slot(ports, port, chunk)) {
-            if (load ? port->is_read : port->is_written)
-                TR_TRY(copy(ports, port, load, slot, chunk, stream));
-        } else if (port->prefetched && (load || port->is_written || ports->evicts_inputs)) {
-            TR_TRY(prefetch(ports, port, load, chunk, stream));
+    for (const tr_job_array *array = arrays->all; array < arrays->all + arrays->count; array++) {
+        if (is_in_slot(arrays, array, chunk)) {
+            if (load ? array->is_read : array->is_written)
+                TR_TRY(copy(arrays, array, load, slot, chunk, stream));
+        } else if (array->prefetched && (load || array->is_written || arrays->evicts_inputs)) {
+            TR_TRY(prefetch(arrays, array, load, chunk, stream));
         }
     }
     return TAILRACE_OK;

@@ -4,17 +4,17 @@
 
 #include "memory/buffer.h"
 
-static size_t ticket_count(const tr_lane *lane)
+static size_t record_count(const tr_pipeline_gpu *gpu)
 {
-    return lane->tickets ? lane->depth * TR_TICKETS_PER_SLOT : 0;
+    return gpu->records ? gpu->depth * TR_RECORDS_PER_SLOT : 0;
 }
 
-static tailrace_status open_ticket(tr_ticket *ticket)
+static tailrace_status open_record(tr_chunk_record *record)
 {
     const tailrace_event_options untimed = {.struct_size = sizeof untimed, .untimed = true};
     for (tr_stage_kind stage = 0; stage < TR_STAGES; stage++) {
-        tr_step *step = &ticket->steps[stage];
-        step->ticket = ticket;
+        tr_step *step = &record->steps[stage];
+        step->record = record;
         step->stage = stage;
         TR_TRY(tailrace_event_create(&untimed, &step->done));
         TR_TRY(tailrace_event_create(NULL, &step->began));
@@ -23,23 +23,23 @@ static tailrace_status open_ticket(tr_ticket *ticket)
     return TAILRACE_OK;
 }
 
-tailrace_status tr_lane_open(const tr_scope *scope, size_t depth, tr_lane *lane)
+tailrace_status tr_pipeline_gpu_open(const tr_scope *scope, size_t depth, tr_pipeline_gpu *gpu)
 {
-    *lane = (tr_lane){.depth = depth};
-    TR_TRY(scope->backend->context_of(scope, &lane->context));
-    lane->tickets = calloc(depth * TR_TICKETS_PER_SLOT, sizeof *lane->tickets);
-    if (!lane->tickets)
+    *gpu = (tr_pipeline_gpu){.depth = depth};
+    TR_TRY(scope->backend->context_of(scope, &gpu->context));
+    gpu->records = calloc(depth * TR_RECORDS_PER_SLOT, sizeof *gpu->records);
+    if (!gpu->records)
         return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a pipeline");
 
     /* Blocking streams would take turns with whatever else uses the legacy default stream. */
     const tailrace_stream_options apart = {.struct_size = sizeof apart, .non_blocking = true};
-    TR_TRY(tailrace_stream_create(&apart, &lane->upload_stream));
-    TR_TRY(tailrace_stream_create(&apart, &lane->download_stream));
+    TR_TRY(tailrace_stream_create(&apart, &gpu->upload_stream));
+    TR_TRY(tailrace_stream_create(&apart, &gpu->download_stream));
     for (size_t i = 0; i < depth; i++)
-        TR_TRY(tailrace_stream_create(&apart, &lane->slot_streams[i]));
-    for (size_t i = 0; i < ticket_count(lane); i++)
-        TR_TRY(open_ticket(&lane->tickets[i]));
-    return tailrace_event_create(NULL, &lane->origin);
+        TR_TRY(tailrace_stream_create(&apart, &gpu->slot_streams[i]));
+    for (size_t i = 0; i < record_count(gpu); i++)
+        TR_TRY(open_record(&gpu->records[i]));
+    return tailrace_event_create(NULL, &gpu->origin);
 }
 
 static void empty(tr_arena *arena)
@@ -48,24 +48,24 @@ static void empty(tr_arena *arena)
     *arena = (tr_arena){0};
 }
 
-void tr_lane_close(tr_lane *lane)
+void tr_pipeline_gpu_close(tr_pipeline_gpu *gpu)
 {
-    empty(&lane->device);
-    empty(&lane->mapped);
-    tailrace_event_destroy(lane->origin);
-    for (size_t i = 0; i < ticket_count(lane); i++) {
+    empty(&gpu->device);
+    empty(&gpu->mapped);
+    tailrace_event_destroy(gpu->origin);
+    for (size_t i = 0; i < record_count(gpu); i++) {
         for (size_t stage = 0; stage < TR_STAGES; stage++) {
-            const tr_step *step = &lane->tickets[i].steps[stage];
+            const tr_step *step = &gpu->records[i].steps[stage];
             tailrace_event_destroy(step->done);
             tailrace_event_destroy(step->began);
             tailrace_event_destroy(step->ended);
         }
     }
-    free(lane->tickets);
-    for (size_t i = 0; i < lane->depth; i++)
-        tailrace_stream_destroy(lane->slot_streams[i]);
-    tailrace_stream_destroy(lane->download_stream);
-    tailrace_stream_destroy(lane->upload_stream);
+    free(gpu->records);
+    for (size_t i = 0; i < gpu->depth; i++)
+        tailrace_stream_destroy(gpu->slot_streams[i]);
+    tailrace_stream_destroy(gpu->download_stream);
+    tailrace_stream_destroy(gpu->upload_stream);
 }
 
 static tailrace_status fill(tr_arena *arena, tailrace_memory_kind kind, size_t bytes)
@@ -79,35 +79,35 @@ static tailrace_status fill(tr_arena *arena, tailrace_memory_kind kind, size_t b
     return TAILRACE_OK;
 }
 
-tailrace_status tr_lane_reserve(tr_lane *lane, size_t device_bytes, size_t mapped_bytes,
-                                size_t budget, bool strict)
+tailrace_status tr_pipeline_gpu_reserve(tr_pipeline_gpu *gpu, size_t device_bytes,
+                                        size_t mapped_bytes, size_t budget, bool strict)
 {
-    if (lane->device.bytes >= device_bytes && lane->mapped.bytes >= mapped_bytes &&
-        lane->device.bytes + lane->mapped.bytes <= budget)
+    if (gpu->device.bytes >= device_bytes && gpu->mapped.bytes >= mapped_bytes &&
+        gpu->device.bytes + gpu->mapped.bytes <= budget)
         return TAILRACE_OK;
 
     if (strict) {
-        tr_buffer_discard(lane->device.buffer);
-        lane->device.buffer = NULL;
+        tr_buffer_discard(gpu->device.buffer);
+        gpu->device.buffer = NULL;
     }
-    empty(&lane->device);
-    empty(&lane->mapped);
+    empty(&gpu->device);
+    empty(&gpu->mapped);
     tr_scope scope;
-    TR_TRY(tr_enter_context(&lane->context, &scope));
-    tailrace_status status = fill(&lane->device, TAILRACE_MEMORY_DEVICE, device_bytes);
+    TR_TRY(tr_enter_context(&gpu->context, &scope));
+    tailrace_status status = fill(&gpu->device, TAILRACE_MEMORY_DEVICE, device_bytes);
     if (status == TAILRACE_OK)
-        status = fill(&lane->mapped, TAILRACE_MEMORY_MAPPED, mapped_bytes);
+        status = fill(&gpu->mapped, TAILRACE_MEMORY_MAPPED, mapped_bytes);
     return tr_leave(&scope, status);
 }
 
-void tr_lane_settle(tr_lane *lane)
+void tr_pipeline_gpu_settle(tr_pipeline_gpu *gpu)
 {
-    for (size_t i = 0; i < ticket_count(lane); i++) {
+    for (size_t i = 0; i < record_count(gpu); i++) {
         for (size_t stage = 0; stage < TR_STAGES; stage++)
-            tr_io_request_wait(&lane->tickets[i].steps[stage].errand);
+            tr_io_request_wait(&gpu->records[i].steps[stage].request);
     }
-    tailrace_stream_wait(lane->upload_stream);
-    for (size_t i = 0; i < lane->depth; i++)
-        tailrace_stream_wait(lane->slot_streams[i]);
-    tailrace_stream_wait(lane->download_stream);
+    tailrace_stream_wait(gpu->upload_stream);
+    for (size_t i = 0; i < gpu->depth; i++)
+        tailrace_stream_wait(gpu->slot_streams[i]);
+    tailrace_stream_wait(gpu->download_stream);
 }

@@ -15,7 +15,7 @@
 /* A chunk in each of the three stages, and one that is ready for the first. */
 #define DEFAULT_DEPTH 4
 
-/* For an element with its halo, and for scratch. Sums of these cannot overflow. */
+/* The limit for an element with its halo, and for scratch. Sums of these cannot overflow. */
 #define MAX_PART_BYTES ((size_t)1 << 48)
 
 /* The first run of a schedule allocates and tunes; the best of the others counts. */
@@ -80,20 +80,20 @@ static void keep_what_both_can_do(tailrace_device_info *common, const tailrace_d
     common->host_page_tables &= device->host_page_tables;
 }
 
-/* On the current device if `device` is NULL. */
-static tailrace_status add_lane(tailrace_pipeline *pipeline, const int *device)
+/* Adds the current device if `device` is NULL. */
+static tailrace_status add_gpu(tailrace_pipeline *pipeline, const int *device)
 {
-    for (size_t i = 0; device && i < pipeline->lane_count; i++) {
-        if (pipeline->lanes[i].context.device == *device)
+    for (size_t i = 0; device && i < pipeline->gpu_count; i++) {
+        if (pipeline->gpus[i].context.device == *device)
             return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "device %d is listed twice", *device);
     }
     tr_scope scope;
     TR_TRY(device ? tr_enter_device(*device, &scope) : tr_enter(NULL, &scope));
-    if (pipeline->lane_count == 0)
+    if (pipeline->gpu_count == 0)
         pipeline->device = scope.backend->devices[scope.device];
     keep_what_both_can_do(&pipeline->device, &scope.backend->devices[scope.device]);
-    tr_lane *lane = &pipeline->lanes[pipeline->lane_count++];
-    return tr_leave(&scope, tr_lane_open(&scope, pipeline->options.depth, lane));
+    tr_pipeline_gpu *gpu = &pipeline->gpus[pipeline->gpu_count++];
+    return tr_leave(&scope, tr_pipeline_gpu_open(&scope, pipeline->options.depth, gpu));
 }
 
 tailrace_status tailrace_pipeline_create(const tailrace_pipeline_options *options,
@@ -105,14 +105,14 @@ tailrace_status tailrace_pipeline_create(const tailrace_pipeline_options *option
     TR_TRY(TR_SIZED_READ(tailrace_pipeline_options, options, &settings));
     TR_TRY(check_options(&settings));
 
-    const size_t gpus = tr_max(settings.device_count, 1);
-    tailrace_pipeline *made = calloc(1, sizeof *made + gpus * sizeof(tr_lane));
+    const size_t gpu_count = tr_max(settings.device_count, 1);
+    tailrace_pipeline *made = calloc(1, sizeof *made + gpu_count * sizeof(tr_pipeline_gpu));
     if (!made)
         return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a pipeline");
     made->options = settings;
     made->report.reason = "nothing has run";
-    for (size_t i = 0; i < gpus; i++) {
-        tailrace_status status = add_lane(made, settings.devices ? &settings.devices[i] : NULL);
+    for (size_t i = 0; i < gpu_count; i++) {
+        tailrace_status status = add_gpu(made, settings.devices ? &settings.devices[i] : NULL);
         if (status != TAILRACE_OK) {
             const tr_error_text cause = tr_error_save();
             tailrace_pipeline_destroy(made);
@@ -125,20 +125,20 @@ tailrace_status tailrace_pipeline_create(const tailrace_pipeline_options *option
 
 void tailrace_pipeline_destroy(tailrace_pipeline *pipeline)
 {
-    for (size_t i = 0; pipeline && i < pipeline->lane_count; i++)
-        tr_lane_close(&pipeline->lanes[i]);
+    for (size_t i = 0; pipeline && i < pipeline->gpu_count; i++)
+        tr_pipeline_gpu_close(&pipeline->gpus[i]);
     free(pipeline);
 }
 
-/* The option, or less where a device's pool has no more to give. */
+/* The budget is the option `device_memory`, or a device pool's budget if that is less. */
 static tailrace_status find_budget(const tailrace_pipeline *pipeline, size_t *budget)
 {
     *budget = pipeline->options.device_memory ? pipeline->options.device_memory : SIZE_MAX;
-    for (const tr_lane *lane = pipeline->lanes; lane < pipeline->lanes + pipeline->lane_count;
-         lane++) {
+    for (const tr_pipeline_gpu *gpu = pipeline->gpus; gpu < pipeline->gpus + pipeline->gpu_count;
+         gpu++) {
         tr_scope scope;
         tailrace_pool_stats pool = {.struct_size = sizeof pool};
-        TR_TRY(tr_enter_context(&lane->context, &scope));
+        TR_TRY(tr_enter_context(&gpu->context, &scope));
         TR_TRY(tr_leave(&scope, tailrace_pool_describe(TAILRACE_POOL_DEVICE, &pool)));
         *budget = tr_min(*budget, pool.budget_bytes);
     }
@@ -150,7 +150,7 @@ static tailrace_status plan_slots(tr_run *run, size_t budget)
     const tailrace_pipeline_options *options = &run->pipeline->options;
     TR_TRY(tr_plan_slots(&run->work, tr_min(options->chunk_elements, run->job->count),
                          options->depth, budget, &run->slots));
-    run->slot_bytes = tr_ports_lay_out(&run->ports, run->slots.capacity);
+    run->slot_bytes = tr_arrays_lay_out(&run->arrays, run->slots.capacity);
     run->scratch_bytes =
         tr_round_up(options->scratch_bytes + run->slots.capacity * options->scratch_element_bytes,
                     TR_SLOT_ALIGNMENT);
@@ -166,14 +166,14 @@ static tailrace_status reserve(const tr_run *run, size_t budget)
 {
     const size_t mapped = run->slots_are_mapped ? run->slots.depth * run->slot_bytes : 0;
     const bool strict = run->pipeline->options.device_memory > 0;
-    for (size_t i = 0; i < run->pipeline->lane_count; i++)
-        TR_TRY(tr_lane_reserve(&run->pipeline->lanes[i], memory_of(run) - mapped, mapped, budget,
-                               strict));
+    for (size_t i = 0; i < run->pipeline->gpu_count; i++)
+        TR_TRY(tr_pipeline_gpu_reserve(&run->pipeline->gpus[i], memory_of(run) - mapped, mapped,
+                                       budget, strict));
     return TAILRACE_OK;
 }
 
-/* Others may hold part of what the budget allows. Smaller chunks then do, and later runs keep to
- * them, so that they need not allocate. */
+/* Others may hold part of what the budget allows. The run then uses smaller chunks, and later
+ * runs keep to them, so that they need not allocate. */
 static tailrace_status find_memory(tr_run *run, size_t budget)
 {
     size_t *found = &run->pipeline->memory_found[run->slots_are_mapped];
@@ -197,12 +197,12 @@ static tailrace_status plan(tr_run *run, tailrace_schedule asked)
     tailrace_pipeline *pipeline = run->pipeline;
     const tailrace_pipeline_options *options = &pipeline->options;
     tr_scope scope;
-    TR_TRY(tr_enter_context(&pipeline->lanes[0].context, &scope));
-    TR_TRY(tr_leave(&scope, tr_ports_open(&scope, &pipeline->device, pipeline->lane_count, options,
-                                          run->job, &run->ports)));
+    TR_TRY(tr_enter_context(&pipeline->gpus[0].context, &scope));
+    TR_TRY(tr_leave(&scope, tr_arrays_open(&scope, &pipeline->device, pipeline->gpu_count, options,
+                                           run->job, &run->arrays)));
 
     tr_schedule_choice choice = {asked, "it was asked for"};
-    const tr_residence arrays = tr_ports_residence(&run->ports);
+    const tr_residence arrays = tr_arrays_residence(&run->arrays);
     if (asked == TAILRACE_SCHEDULE_AUTO)
         choice = tr_choose_schedule(&pipeline->device, arrays);
     run->slots_are_mapped = choice.schedule == TAILRACE_SCHEDULE_ZERO_COPY && !arrays.on_device;
@@ -210,8 +210,8 @@ static tailrace_status plan(tr_run *run, tailrace_schedule asked)
     size_t budget;
     tr_workload *work = &run->work;
     TR_TRY(find_budget(pipeline, &budget));
-    TR_TRY(tr_ports_route(&run->ports, &pipeline->device, choice.schedule, budget, work));
-    work->count = tr_divide_up(run->job->count, pipeline->lane_count);
+    TR_TRY(tr_arrays_route(&run->arrays, &pipeline->device, choice.schedule, budget, work));
+    work->count = tr_divide_up(run->job->count, pipeline->gpu_count);
     work->widest_bytes = tr_max(work->widest_bytes, options->scratch_element_bytes);
     work->footprint.element_bytes += options->scratch_element_bytes;
     if (options->scratch_bytes || options->scratch_element_bytes)

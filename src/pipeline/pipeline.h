@@ -5,7 +5,7 @@
 #include "pipeline/gpu.h"
 #include "pipeline/observe.h"
 
-/* The chunks whose times are taken, over as many runs as that needs. */
+/* This many chunks are timed, over as many runs as that takes. */
 #define TR_TUNING_SAMPLES 16
 
 /* What the first chunks have shown, for one kind of workload. */
@@ -22,18 +22,18 @@ struct tailrace_pipeline {
     tr_tuning tuning;
     tr_chunk_observer *observer;
     void *observer_context;
-    /* What a run got after more was refused, or 0: for slots on the device, and for mapped ones. */
+    /* The memory that a run got after more was refused, or 0. Indexed by `slots_are_mapped`. */
     size_t memory_found[2];
     bool running;
-    size_t lane_count;
-    tr_lane lanes[];
+    size_t gpu_count;
+    tr_pipeline_gpu gpus[];
 };
 
 /* Positions count chunks: retired <= issued[TR_STORE] <= issued[TR_COMPUTE] <= issued[TR_LOAD]. */
 typedef struct tr_run {
     tailrace_pipeline *pipeline;
     const tailrace_job *job;
-    tr_ports ports;
+    tr_job_arrays arrays;
     tr_workload work;
     tr_slot_plan slots;
     size_t slot_bytes; /* each */

@@ -19,10 +19,10 @@
 /* The team's two directions share the host's memory, so one hides only this much of the other. */
 #define TEAM_OVERLAP 0.25
 
-/* Larger chunks gain under 1% where stages overlap, and the team's would wrap round the ring... */
+/* Larger chunks gain under 1% where stages overlap, and the team's would wrap round the ring. */
 #define MAX_OVERLAPPED_BYTES (32 * TR_MIB)
 #define MAX_TEAM_BYTES (16 * TR_MIB)
-/* ...and where they do not, this keeps progress and cancelling prompt. */
+/* Where stages do not overlap, this limit keeps progress and cancelling prompt. */
 #define MAX_CHUNK_BYTES (256 * TR_MIB)
 
 /* The largest chunk is at least this many times its halo. */
@@ -109,7 +109,7 @@ static double smaller(double a, double b)
     return a < b ? a : b;
 }
 
-/* For an element: the time of all stages but the slowest. */
+/* The time for one element that overlap hides: that of all stages but the slowest. */
 static double hidden_seconds(const tr_workload *work, tr_costs costs)
 {
     const double both = costs.seconds[TR_LOAD] + costs.seconds[TR_STORE];

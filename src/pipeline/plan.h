@@ -1,4 +1,4 @@
-/* Decide, then move: a pipeline's schedule, memory and chunk size, as pure functions. */
+/* Chooses a pipeline's schedule, memory and chunk size, with pure functions. */
 #ifndef TR_PIPELINE_PLAN_H
 #define TR_PIPELINE_PLAN_H
 
@@ -12,7 +12,7 @@ typedef enum tr_stage_kind {
     TR_STAGES,
 } tr_stage_kind;
 
-/* All that sets the schedules apart, but for where their kernels find the arrays. */
+/* How a schedule orders its work, and on which streams. */
 typedef struct tr_order {
     const char *name;
     bool engine_streams; /* copies have streams of their own, and not their chunk's */
@@ -59,7 +59,7 @@ typedef struct tr_workload {
     size_t widest_bytes; /* of an element in all inputs, in all outputs or in scratch */
     size_t halo_bytes;   /* loaded for each chunk */
     size_t layers;       /* the most that any array is copied in */
-    bool needs_cpu;      /* to move some of them */
+    bool needs_cpu;      /* the CPU copies some of the bytes */
     tr_footprint footprint;
 } tr_workload;
 
@@ -68,7 +68,7 @@ typedef struct tr_costs {
     double seconds[TR_STAGES];
 } tr_costs;
 
-/* Before anything has been measured. */
+/* The costs to assume before anything has been measured. */
 tr_costs tr_guess_costs(const tr_workload *work);
 
 typedef struct tr_slot_plan {

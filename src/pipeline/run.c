@@ -2,8 +2,8 @@
  *
  * Each step follows one other: a load the store that last used its slot, a kernel its load, and a
  * store its kernel. A step is issued only once that one is wholly enqueued, so that no stream ever
- * waits for something that a thread has yet to do. Steps that need the CPU go to a courier, one for
- * each direction, which leaves this thread free to launch kernels meanwhile.
+ * waits for something that a thread has yet to do. Steps that need the CPU go to an I/O thread, one
+ * for each direction, which leaves this thread free to launch kernels meanwhile.
  */
 #include "pipeline/pipeline.h"
 
@@ -15,26 +15,26 @@ static const tr_order *order_of(const tr_run *run)
 }
 
 /* GPUs take chunks in turn. */
-static tr_lane *lane_of(const tr_run *run, size_t chunk)
+static tr_pipeline_gpu *gpu_of(const tr_run *run, size_t chunk)
 {
-    return &run->pipeline->lanes[chunk % run->pipeline->lane_count];
+    return &run->pipeline->gpus[chunk % run->pipeline->gpu_count];
 }
 
 static size_t slots_in_all(const tr_run *run)
 {
-    return run->slots.depth * run->pipeline->lane_count;
+    return run->slots.depth * run->pipeline->gpu_count;
 }
 
-static tr_ticket *ticket_of(const tr_run *run, size_t chunk)
+static tr_chunk_record *record_of(const tr_run *run, size_t chunk)
 {
-    const size_t turn = chunk / run->pipeline->lane_count;
-    return &lane_of(run, chunk)->tickets[turn % (run->slots.depth * TR_TICKETS_PER_SLOT)];
+    const size_t turn = chunk / run->pipeline->gpu_count;
+    return &gpu_of(run, chunk)->records[turn % (run->slots.depth * TR_RECORDS_PER_SLOT)];
 }
 
-static tailrace_status launch(const tr_ticket *ticket)
+static tailrace_status launch(const tr_chunk_record *record)
 {
-    const tailrace_chunk *chunk = &ticket->chunk;
-    const tr_run *run = ticket->run;
+    const tailrace_chunk *chunk = &record->chunk;
+    const tr_run *run = record->run;
     tr_error_set("%s", "");
     const int code = run->pipeline->options.launch(chunk, run->job->user);
     if (code == 0)
@@ -46,20 +46,20 @@ static tailrace_status launch(const tr_ticket *ticket)
 
 static tailrace_status perform(const tr_step *step)
 {
-    const tr_ticket *ticket = step->ticket;
-    if (ticket->timed)
+    const tr_chunk_record *record = step->record;
+    if (record->timed)
         TR_TRY(tailrace_event_record(step->began, step->stream));
     if (step->stage == TR_COMPUTE)
-        TR_TRY(launch(ticket));
+        TR_TRY(launch(record));
     else
-        TR_TRY(tr_ports_move(&ticket->run->ports, step->stage, ticket->slot, &ticket->chunk,
-                             step->stream));
-    if (ticket->timed)
+        TR_TRY(tr_arrays_move(&record->run->arrays, step->stage, record->slot, &record->chunk,
+                              step->stream));
+    if (record->timed)
         TR_TRY(tailrace_event_record(step->ended, step->stream));
     return tailrace_event_record(step->done, step->stream);
 }
 
-static tailrace_status perform_as_errand(void *argument)
+static tailrace_status perform_on_io_thread(void *argument)
 {
     const tr_step *step = argument;
     if (step->after)
@@ -67,101 +67,101 @@ static tailrace_status perform_as_errand(void *argument)
     return perform(step);
 }
 
-static tailrace_status perform_here(const tr_lane *lane, const tr_step *step)
+static tailrace_status perform_here(const tr_pipeline_gpu *gpu, const tr_step *step)
 {
     if (step->after && step->after->stream != step->stream)
         TR_TRY(tailrace_stream_wait_event(step->stream, step->after->done));
     tr_scope scope;
-    TR_TRY(tr_enter_context(&lane->context, &scope));
+    TR_TRY(tr_enter_context(&gpu->context, &scope));
     return tr_leave(&scope, perform(step));
 }
 
 /* Whether another chunk could make progress while this thread is blocked on this one. */
-static bool has_company(const tr_run *run, const tr_ticket *ticket)
+static bool can_overlap(const tr_run *run, const tr_chunk_record *record)
 {
-    return slots_in_all(run) > 1 && ticket->chunk.count < run->job->count;
+    return slots_in_all(run) > 1 && record->chunk.count < run->job->count;
 }
 
 /* Issues the stage's next chunk. */
 static tailrace_status issue(tr_run *run, tr_stage_kind stage)
 {
-    const tr_lane *lane = lane_of(run, run->issued[stage]);
-    tr_step *step = &ticket_of(run, run->issued[stage])->steps[stage];
+    const tr_pipeline_gpu *gpu = gpu_of(run, run->issued[stage]);
+    tr_step *step = &record_of(run, run->issued[stage])->steps[stage];
     if (step->after)
-        TR_TRY(tr_io_request_wait(&step->after->errand));
+        TR_TRY(tr_io_request_wait(&step->after->request));
 
-    step->errand = (tr_io_request){perform_as_errand, step, .context = lane->context};
-    if (run->ports.needs_cpu[stage] && has_company(run, step->ticket))
-        TR_TRY(tr_io_request_send(&step->errand,
-                                  stage == TR_LOAD ? lane->upload_stream : lane->download_stream));
+    step->request = (tr_io_request){perform_on_io_thread, step, .context = gpu->context};
+    if (run->arrays.needs_cpu[stage] && can_overlap(run, step->record))
+        TR_TRY(tr_io_request_send(&step->request,
+                                  stage == TR_LOAD ? gpu->upload_stream : gpu->download_stream));
     else
-        TR_TRY(perform_here(lane, step));
+        TR_TRY(perform_here(gpu, step));
     run->issued[stage]++;
     return TAILRACE_OK;
 }
 
-static char *device_memory_at(const tr_lane *lane, size_t offset)
+static char *device_memory_at(const tr_pipeline_gpu *gpu, size_t offset)
 {
-    return (char *)tailrace_buffer_device_address(lane->device.buffer) + offset;
+    return (char *)tailrace_buffer_device_address(gpu->device.buffer) + offset;
 }
 
-static tr_slot slot_at(const tr_run *run, const tr_lane *lane, size_t slot)
+static tr_slot slot_at(const tr_run *run, const tr_pipeline_gpu *gpu, size_t slot)
 {
     const size_t offset = slot * run->slot_bytes;
     if (run->slot_bytes == 0)
         return (tr_slot){0};
     if (run->slots_are_mapped)
-        return (tr_slot){(char *)tailrace_buffer_host_address(lane->mapped.buffer) + offset,
-                         (char *)tailrace_buffer_device_address(lane->mapped.buffer) + offset};
-    char *address = device_memory_at(lane, run->slots.depth * run->scratch_bytes + offset);
+        return (tr_slot){(char *)tailrace_buffer_host_address(gpu->mapped.buffer) + offset,
+                         (char *)tailrace_buffer_device_address(gpu->mapped.buffer) + offset};
+    char *address = device_memory_at(gpu, run->slots.depth * run->scratch_bytes + offset);
     return (tr_slot){address, address};
 }
 
 static bool wants_samples(const tr_run *run)
 {
     const tailrace_pipeline *pipeline = run->pipeline;
-    const size_t on_their_way = run->issued[TR_LOAD] - run->retired;
+    const size_t under_way = run->issued[TR_LOAD] - run->retired;
     return !pipeline->options.chunk_elements && run->slots.depth > 1 &&
-           pipeline->tuning.samples + on_their_way < TR_TUNING_SAMPLES;
+           pipeline->tuning.samples + under_way < TR_TUNING_SAMPLES;
 }
 
-/* Gives the next elements a ticket and a slot. */
+/* Makes a chunk of the next elements, and gives it a record and a slot. */
 static tailrace_status cut_chunk(tr_run *run)
 {
     const size_t index = run->issued[TR_LOAD];
-    const size_t slot = index / run->pipeline->lane_count % run->slots.depth;
-    const tr_lane *lane = lane_of(run, index);
-    tailrace_stream *stream = lane->slot_streams[slot];
+    const size_t slot = index / run->pipeline->gpu_count % run->slots.depth;
+    const tr_pipeline_gpu *gpu = gpu_of(run, index);
+    tailrace_stream *stream = gpu->slot_streams[slot];
 
-    tr_ticket *ticket = ticket_of(run, index);
-    ticket->run = run;
-    ticket->timed = run->pipeline->observer || wants_samples(run);
-    ticket->slot = slot_at(run, lane, slot);
-    ticket->chunk = (tailrace_chunk){
+    tr_chunk_record *record = record_of(run, index);
+    record->run = run;
+    record->timed = run->pipeline->observer || wants_samples(run);
+    record->slot = slot_at(run, gpu, slot);
+    record->chunk = (tailrace_chunk){
         .index = index,
         .first = run->next_element,
         .count = tr_min(run->pipeline->report.chunk_elements, run->job->count - run->next_element),
-        .scratch = run->scratch_bytes ? device_memory_at(lane, slot * run->scratch_bytes) : NULL,
-        .device = lane->context.device,
+        .scratch = run->scratch_bytes ? device_memory_at(gpu, slot * run->scratch_bytes) : NULL,
+        .device = gpu->context.device,
         .stream = stream,
         .cuda_stream = tailrace_stream_handle(stream),
     };
-    tr_ports_point(&run->ports, ticket->slot, &ticket->chunk);
-    run->next_element += ticket->chunk.count;
+    tr_arrays_point(&run->arrays, record->slot, &record->chunk);
+    run->next_element += record->chunk.count;
 
-    tr_step *steps = ticket->steps;
-    steps[TR_LOAD].stream = order_of(run)->engine_streams ? lane->upload_stream : stream;
+    tr_step *steps = record->steps;
+    steps[TR_LOAD].stream = order_of(run)->engine_streams ? gpu->upload_stream : stream;
     steps[TR_COMPUTE].stream = stream;
-    steps[TR_STORE].stream = order_of(run)->engine_streams ? lane->download_stream : stream;
+    steps[TR_STORE].stream = order_of(run)->engine_streams ? gpu->download_stream : stream;
     steps[TR_LOAD].after = index < slots_in_all(run)
                                ? NULL
-                               : &ticket_of(run, index - slots_in_all(run))->steps[TR_STORE];
+                               : &record_of(run, index - slots_in_all(run))->steps[TR_STORE];
     steps[TR_COMPUTE].after = &steps[TR_LOAD];
     steps[TR_STORE].after = &steps[TR_COMPUTE];
 
-    /* A lane's first chunk is timed if any is. */
-    if (ticket->timed && index < run->pipeline->lane_count)
-        return tailrace_event_record(lane->origin, steps[TR_LOAD].stream);
+    /* A GPU's first chunk is timed if any is. */
+    if (record->timed && index < run->pipeline->gpu_count)
+        return tailrace_event_record(gpu->origin, steps[TR_LOAD].stream);
     return TAILRACE_OK;
 }
 
@@ -191,17 +191,17 @@ static void learn(const tr_run *run, const tr_chunk_times *times, size_t element
     choose_chunk(run);
 }
 
-static tailrace_status take_times(const tr_run *run, const tr_ticket *ticket)
+static tailrace_status take_times(const tr_run *run, const tr_chunk_record *record)
 {
-    tailrace_event *origin = lane_of(run, ticket->chunk.index)->origin;
+    tailrace_event *origin = gpu_of(run, record->chunk.index)->origin;
     tr_chunk_times times;
     for (size_t stage = 0; stage < TR_STAGES; stage++) {
-        TR_TRY(tailrace_event_elapsed(origin, ticket->steps[stage].began, &times.began[stage]));
-        TR_TRY(tailrace_event_elapsed(origin, ticket->steps[stage].ended, &times.ended[stage]));
+        TR_TRY(tailrace_event_elapsed(origin, record->steps[stage].began, &times.began[stage]));
+        TR_TRY(tailrace_event_elapsed(origin, record->steps[stage].ended, &times.ended[stage]));
     }
-    learn(run, &times, ticket->chunk.count);
+    learn(run, &times, record->chunk.count);
     if (run->pipeline->observer)
-        run->pipeline->observer(run->pipeline->observer_context, ticket->chunk.index, &times);
+        run->pipeline->observer(run->pipeline->observer_context, record->chunk.index, &times);
     return TAILRACE_OK;
 }
 
@@ -211,18 +211,18 @@ static void stop(tr_run *run, tailrace_status why)
     run->stop_message = tr_error_save();
 }
 
-/* Waits for the oldest chunk, which frees its ticket. */
+/* Waits for the oldest chunk, which frees its record. */
 static tailrace_status retire(tr_run *run)
 {
-    const tr_ticket *ticket = ticket_of(run, run->retired);
-    TR_TRY(tr_io_request_wait(&ticket->steps[TR_STORE].errand));
-    TR_TRY(tailrace_event_wait(ticket->steps[TR_STORE].done));
-    if (ticket->timed)
-        TR_TRY(take_times(run, ticket));
+    const tr_chunk_record *record = record_of(run, run->retired);
+    TR_TRY(tr_io_request_wait(&record->steps[TR_STORE].request));
+    TR_TRY(tailrace_event_wait(record->steps[TR_STORE].done));
+    if (record->timed)
+        TR_TRY(take_times(run, record));
 
     tailrace_pipeline_report *report = &run->pipeline->report;
     report->chunks = ++run->retired;
-    report->elements_done += ticket->chunk.count;
+    report->elements_done += record->chunk.count;
     const tailrace_job *job = run->job;
     if (job->progress && !run->stop && !job->progress(report->elements_done, job->count, job->user))
         stop(run, TR_FAIL(TAILRACE_ERROR_CANCELLED, "the progress callback cancelled the run"));
@@ -232,7 +232,7 @@ static tailrace_status retire(tr_run *run)
 static tailrace_status load_until(tr_run *run, size_t end)
 {
     while (run->issued[TR_LOAD] < end && run->next_element < run->job->count && !run->stop) {
-        if (run->issued[TR_LOAD] - run->retired == slots_in_all(run) * TR_TICKETS_PER_SLOT) {
+        if (run->issued[TR_LOAD] - run->retired == slots_in_all(run) * TR_RECORDS_PER_SLOT) {
             TR_TRY(retire(run));
         } else {
             TR_TRY(cut_chunk(run));
@@ -254,11 +254,11 @@ static tailrace_status compute_until(tr_run *run, size_t end)
     return TAILRACE_OK;
 }
 
-/* Once a callback has ended the run, no kernel is launched; but those that were are seen through,
- * so that what is complete is a prefix. */
+/* Once a callback has ended the run, no kernel is launched; but chunks that were launched are
+ * finished, so that the complete elements are the first ones. */
 static tailrace_status issue_all(tr_run *run)
 {
-    const size_t gpus = run->pipeline->lane_count;
+    const size_t gpus = run->pipeline->gpu_count;
     const size_t wave = order_of(run)->in_waves ? slots_in_all(run) : gpus;
     const size_t lead = order_of(run)->loads_ahead && run->slots.depth > 1 ? gpus : 0;
     do {
@@ -285,7 +285,7 @@ static bool costs_the_same(const tr_workload *a, const tr_workload *b)
 tailrace_status tr_run_chunks(tr_run *run)
 {
     tailrace_pipeline *pipeline = run->pipeline;
-    tr_lane *const end = pipeline->lanes + pipeline->lane_count;
+    tr_pipeline_gpu *const end = pipeline->gpus + pipeline->gpu_count;
     if (!costs_the_same(&pipeline->tuning.work, &run->work))
         pipeline->tuning = (tr_tuning){.work = run->work};
     choose_chunk(run);
@@ -294,7 +294,7 @@ tailrace_status tr_run_chunks(tr_run *run)
     if (status == TAILRACE_OK)
         return status;
     const tr_error_text cause = tr_error_save();
-    for (tr_lane *lane = pipeline->lanes; lane < end; lane++)
-        tr_lane_settle(lane);
+    for (tr_pipeline_gpu *gpu = pipeline->gpus; gpu < end; gpu++)
+        tr_pipeline_gpu_settle(gpu);
     return tr_fail_as(status, &cause);
 }

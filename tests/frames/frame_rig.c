@@ -6,7 +6,7 @@
 
 #define WORDS ((uint32_t)(RIG_OUTPUT_BYTES / sizeof(uint32_t)))
 
-static tailrace_status pack_and_step(const tailrace_frame_task *task)
+static tailrace_status gather_and_step(const tailrace_frame_task *task)
 {
     char *const output = task->output->planes[0].address;
     char *dst = output;
@@ -27,7 +27,7 @@ static int launch(const tailrace_frame_task *task, void *user)
     while (test->paused)
         sleep_ms(1);
     const tailrace_status status =
-        task->output->planes[0].address ? pack_and_step(task) : TAILRACE_OK;
+        task->output->planes[0].address ? gather_and_step(task) : TAILRACE_OK;
     const bool fails = test->failing_frame && task->input->number == test->failing_frame;
     return fails ? RIG_LAUNCHER_CODE : (int)status;
 }
@@ -51,9 +51,9 @@ void rig_start(rig *test, tailrace_frames_options options)
 
 static void write_rows(const tailrace_frame *input, uint64_t seed)
 {
-    char packed[RIG_OUTPUT_BYTES];
-    random_fill(packed, sizeof packed, seed);
-    const char *src = packed;
+    char dense[RIG_OUTPUT_BYTES];
+    random_fill(dense, sizeof dense, seed);
+    const char *src = dense;
     for (const tailrace_plane *plane = input->planes; plane->width > 0; plane++) {
         for (size_t row = 0; row < plane->rows; row++, src += plane->width)
             memcpy((char *)plane->address + row * plane->pitch, src, plane->width);
