@@ -301,6 +301,7 @@ tailrace_status tailrace_pipeline_compare(tailrace_pipeline *pipeline, const tai
     TR_REQUIRE(pipeline);
     TR_REQUIRE(job);
     TR_REQUIRE(comparison);
+    TR_TRY(TR_SIZED_CHECK(tailrace_comparison, comparison));
     tailrace_job ours;
     TR_TRY(TR_SIZED_READ(tailrace_job, job, &ours));
     if (ours.count == 0)

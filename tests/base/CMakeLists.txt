@@ -1,4 +1,4 @@
-foreach(name copy_loop host options size team)
+foreach(name copy_loop host options size sized team)
   tailrace_add_c_test(${name})
 endforeach()
 tailrace_add_c_test(process CUDA ON discrete gpu)

@@ -1,5 +1,4 @@
 #include "base/size.h"
-#include "base/sized.h"
 #include "support/support.h"
 
 TEST(sizes_are_read_as_people_type_them)
@@ -51,49 +50,12 @@ TEST(sizes_are_printed_in_their_largest_unit)
     assert_string_equal(tr_format_size(SIZE_MAX).text, "15.9 EiB");
 }
 
-typedef struct older {
-    size_t size;
-    size_t first;
-} older;
-
-typedef struct newer {
-    size_t size;
-    size_t first;
-    size_t second;
-} newer;
-
-TEST(a_struct_from_an_older_header_gets_defaults)
-{
-    newer ours = {1, 1, 1};
-    assert_ok(TR_SIZED_READ(newer, (&(older){sizeof(older), 5}), &ours));
-    assert_int_equal(ours.first, 5);
-    assert_int_equal(ours.second, 0);
-
-    newer theirs = {sizeof(older), 0, 9};
-    assert_ok(TR_SIZED_WRITE(newer, &ours, &theirs));
-    assert_int_equal(theirs.size, sizeof(older));
-    assert_int_equal(theirs.first, 5);
-    assert_int_equal(theirs.second, 9);
-}
-
-TEST(a_struct_from_a_newer_header_may_not_ask_for_more)
-{
-    older ours;
-    assert_ok(TR_SIZED_READ(older, (&(newer){sizeof(newer), 5, 0}), &ours));
-    assert_fails(TR_SIZED_READ(older, (&(newer){sizeof(newer), 5, 1}), &ours),
-                 TAILRACE_ERROR_UNSUPPORTED, "lacks");
-    assert_fails(TR_SIZED_READ(older, (&(older){0, 5}), &ours), TAILRACE_ERROR_INVALID_ARGUMENT,
-                 "sizeof(older)");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sizes_are_read_as_people_type_them),
         cmocka_unit_test(other_text_is_no_size),
         cmocka_unit_test(sizes_are_printed_in_their_largest_unit),
-        cmocka_unit_test(a_struct_from_an_older_header_gets_defaults),
-        cmocka_unit_test(a_struct_from_a_newer_header_may_not_ask_for_more),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -309,6 +309,9 @@ TEST(bad_jobs_are_refused_before_anything_moves)
     trial t = {.count = 100, .halo = 1};
     trial_open(&t);
     tailrace_pipeline *pipeline = trial_pipeline(&t);
+    assert_job_refused(job.struct_size = sizeof(void *), "sizeof(tailrace_job)");
+    assert_fails(tailrace_pipeline_compare(pipeline, &t.job, &(tailrace_comparison){0}),
+                 TAILRACE_ERROR_INVALID_ARGUMENT, "sizeof(tailrace_comparison)");
     assert_job_refused(job.inputs[1] = NULL, "input 1 is NULL");
     assert_job_refused(job.outputs[2] = &t, "more arrays");
     assert_job_refused(job.count = SIZE_MAX / 2, "address space");
