@@ -106,8 +106,10 @@ typedef struct tailrace_job {
     size_t count; /* of elements in each array; may be 0 */
     const void *inputs[TAILRACE_MAX_ARRAYS];
     void *outputs[TAILRACE_MAX_ARRAYS];
-    void *user;                  /* for the launcher and for `progress` */
-    tailrace_progress *progress; /* told that the first so many elements are done; may be NULL */
+    void *user; /* for the launcher and for `progress` */
+    /* Told that the first so many elements are complete: after each chunk, and ten times a second
+     * while a pipe keeps the run waiting. May be NULL. */
+    tailrace_progress *progress;
     void *stream; /* the run starts after its work so far; as for tailrace_memcpy_async */
     /* Arrays that are in files, and so have no address above. See docs/files.md for pipes. */
     tailrace_file_array input_files[TAILRACE_MAX_ARRAYS];
@@ -115,7 +117,8 @@ typedef struct tailrace_job {
 } tailrace_job;
 
 /* Returns when the outputs are complete. However it ends, none of its work is still under way.
- * After a callback has ended it, the report tells how many elements are complete. */
+ * After a callback has ended it, the report tells how many elements are complete. The output files
+ * of a run that failed or was cancelled can no longer be committed: see docs/pipeline.md. */
 tailrace_status tailrace_pipeline_run(tailrace_pipeline *pipeline, const tailrace_job *job);
 
 typedef struct tailrace_pipeline_report {

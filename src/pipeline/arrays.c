@@ -34,6 +34,11 @@ static size_t array_pitch(const tr_job_arrays *arrays, const tr_job_array *array
     return arrays->elements * array->layout.element_bytes;
 }
 
+static bool is_pipe(const tr_job_array *array)
+{
+    return array->in_file.file && !array->in_file.file->seekable;
+}
+
 /* The array's address, or its offset in its file. */
 static uint64_t start_of(const tr_job_array *array)
 {
@@ -58,7 +63,7 @@ static tailrace_status check_file(const tr_job_array *array, size_t gpus, size_t
                                   array_name name)
 {
     const tailrace_file_range whole = {array->in_file.file, array->in_file.offset, NULL, bytes};
-    if (!whole.file->seekable && (array->layout.halo > 0 || array->layout.layers > 1 || gpus > 1))
+    if (is_pipe(array) && (array->layout.halo > 0 || array->layout.layers > 1 || gpus > 1))
         return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,
                        "%s %zu is a pipe, which allows no halo, no layers and only one GPU",
                        name.role, name.number);
@@ -139,6 +144,7 @@ static tailrace_status add(const tr_scope *scope, const tailrace_device_info *de
         *added = array;
     }
     (array.is_read ? arrays->inputs : arrays->outputs)[number] = added;
+    arrays->has_pipe[array.is_read ? TR_LOAD : TR_STORE] |= is_pipe(&array);
     return TAILRACE_OK;
 }
 
@@ -328,9 +334,29 @@ static tailrace_status copy_file_band(const tr_job_array *array, bool load, band
     return status;
 }
 
-static tailrace_status copy_band(const tr_job_array *array, bool load, band part,
-                                 tailrace_stream *stream)
+/* A write past the end of a file that has shrunk would refill its inputs with zeros. */
+static tailrace_status check_inputs_in(const tr_job_arrays *arrays, tailrace_file *file)
 {
+    for (size_t i = 0; i < TAILRACE_MAX_ARRAYS && arrays->inputs[i]; i++) {
+        const tr_job_array *input = arrays->inputs[i];
+        const tailrace_file_range whole = {file, input->in_file.offset, NULL,
+                                           bytes_of(arrays, input)};
+        if (input->in_file.file == file)
+            TR_TRY(tr_file_check(whole, true));
+    }
+    return TAILRACE_OK;
+}
+
+static tailrace_status copy_band(const tr_job_arrays *arrays, const tr_job_array *array, bool load,
+                                 band part, tailrace_stream *stream)
+{
+    if (is_pipe(array)) {
+        const tailrace_file_range range = {array->in_file.file, array->in_file.offset + part.offset,
+                                           part.in_slot, part.bytes};
+        return tr_pipe_watch_move(arrays->watch, range, load, stream);
+    }
+    if (array->in_file.file && !load)
+        TR_TRY(check_inputs_in(arrays, array->in_file.file));
     if (array->in_file.file)
         return copy_file_band(array, load, part, stream);
     char *in_array = array->address + part.offset;
@@ -357,7 +383,7 @@ static tailrace_status copy(const tr_job_arrays *arrays, const tr_job_array *arr
     for (size_t left = extra.before + chunk->count + extra.after; left > 0; at = 0) {
         const size_t run = tr_min(left, arrays->elements - at);
         const band part = {in_slot, pitch, at * element, array_pitch(arrays, array), run * element};
-        TR_TRY(copy_band(array, load, part, stream));
+        TR_TRY(copy_band(arrays, array, load, part, stream));
         in_slot += run * element;
         left -= run;
     }

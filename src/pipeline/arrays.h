@@ -5,6 +5,7 @@
 #define TR_PIPELINE_ARRAYS_H
 
 #include "backend/backend.h"
+#include "pipeline/pipe_watch.h"
 #include "pipeline/plan.h"
 
 /* The alignment of everything in a slot. */
@@ -34,6 +35,8 @@ typedef struct tr_job_arrays {
     const tr_job_array *outputs[TAILRACE_MAX_ARRAYS];
     bool needs_cpu[TR_STAGES]; /* the stage blocks the thread that performs it */
     bool evicts_inputs;        /* prefetched inputs go back to the host after use */
+    bool has_pipe[TR_STAGES];  /* the stage may block for ever */
+    tr_pipe_watch *watch;      /* set while a job that has a pipe runs */
 } tr_job_arrays;
 
 /* The slot's address for copies, and for kernels: they can differ for mapped memory. */

@@ -23,6 +23,7 @@ typedef struct tr_step {
     tailrace_stream *stream;
     const struct tr_step *after; /* the step that must be done first, or NULL */
     tr_io_request request;       /* `done` is recorded once this has ended */
+    atomic_bool performed;       /* the request is about to end */
 } tr_step;
 
 /* What is kept of a chunk until it is complete. */

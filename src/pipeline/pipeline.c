@@ -11,6 +11,7 @@
 #include "base/size.h"
 #include "base/sized.h"
 #include "base/thread.h"
+#include "file/file.h"
 
 /* A chunk in each of the three stages, and one that is ready for the first. */
 #define DEFAULT_DEPTH 4
@@ -234,6 +235,22 @@ static tailrace_status await_turn(void *stream)
     return tr_leave(&scope, status);
 }
 
+/* The job was refused before it began, and the program may correct that and try again. */
+static bool is_refusal(tailrace_status status)
+{
+    return status == TAILRACE_ERROR_INVALID_ARGUMENT || status == TAILRACE_ERROR_UNSUPPORTED ||
+           status == TAILRACE_ERROR_OUT_OF_MEMORY;
+}
+
+static tailrace_status mark_outputs_if_failed(const tailrace_job *job, tailrace_status status)
+{
+    for (size_t i = 0; i < TAILRACE_MAX_ARRAYS && status != TAILRACE_OK; i++) {
+        if (job->output_files[i].file)
+            tr_file_mark_failed(job->output_files[i].file);
+    }
+    return status;
+}
+
 static tailrace_status run_job(tailrace_pipeline *pipeline, const tailrace_job *job,
                                tailrace_schedule schedule)
 {
@@ -244,12 +261,15 @@ static tailrace_status run_job(tailrace_pipeline *pipeline, const tailrace_job *
     if (job->count == 0)
         return TAILRACE_OK;
 
-    TR_TRY(await_turn(job->stream));
+    tailrace_status status = await_turn(job->stream);
     const uint64_t start = tr_now_ns();
     tr_run run = {.pipeline = pipeline, .job = job};
-    TR_TRY(plan(&run, schedule));
+    if (status == TAILRACE_OK)
+        status = plan(&run, schedule);
+    if (status != TAILRACE_OK)
+        return is_refusal(status) ? status : mark_outputs_if_failed(job, status);
     pipeline->running = true;
-    tailrace_status status = tr_run_chunks(&run);
+    status = mark_outputs_if_failed(job, tr_run_chunks(&run));
     pipeline->running = false;
     report->seconds = tr_seconds_since(start);
 

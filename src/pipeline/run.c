@@ -3,7 +3,8 @@
  * Each step follows one other: a load the store that last used its slot, a kernel its load, and a
  * store its kernel. A step is issued only once that one is wholly enqueued, so that no stream ever
  * waits for something that a thread has yet to do. Steps that need the CPU go to an I/O thread, one
- * for each direction, which leaves this thread free to launch kernels meanwhile.
+ * for each direction, which leaves this thread free to launch kernels meanwhile. Steps on a
+ * pipe always go there, so that this thread can end the run while the pipe is idle.
  */
 #include "pipeline/pipeline.h"
 
@@ -61,10 +62,16 @@ static tailrace_status perform(const tr_step *step)
 
 static tailrace_status perform_on_io_thread(void *argument)
 {
-    const tr_step *step = argument;
-    if (step->after)
-        TR_TRY(tr_event_await(step->after->done, TR_IO_POLL_NS));
-    return perform(step);
+    tr_step *step = argument;
+    tailrace_status status =
+        step->after ? tr_event_await(step->after->done, TR_IO_POLL_NS) : TAILRACE_OK;
+    if (status == TAILRACE_OK)
+        status = perform(step);
+    atomic_store(&step->performed, true);
+    const tr_pipe_watch *watch = step->record->run->arrays.watch;
+    if (watch)
+        tr_pipe_watch_wake(watch);
+    return status;
 }
 
 static tailrace_status perform_here(const tr_pipeline_gpu *gpu, const tr_step *step)
@@ -82,21 +89,27 @@ static bool can_overlap(const tr_run *run, const tr_chunk_record *record)
     return slots_in_all(run) > 1 && record->chunk.count < run->job->count;
 }
 
-/* Issues the stage's next chunk. */
+/* Issues the stage's next chunk. The step that it follows must be wholly enqueued. */
 static tailrace_status issue(tr_run *run, tr_stage_kind stage)
 {
     const tr_pipeline_gpu *gpu = gpu_of(run, run->issued[stage]);
     tr_step *step = &record_of(run, run->issued[stage])->steps[stage];
-    if (step->after)
-        TR_TRY(tr_io_request_wait(&step->after->request));
-
+    atomic_store(&step->performed, false);
     step->request = (tr_io_request){perform_on_io_thread, step, .context = gpu->context};
-    if (run->arrays.needs_cpu[stage] && can_overlap(run, step->record))
+    if (run->arrays.has_pipe[stage] ||
+        (run->arrays.needs_cpu[stage] && can_overlap(run, step->record)))
         TR_TRY(tr_io_request_send(&step->request,
                                   stage == TR_LOAD ? gpu->upload_stream : gpu->download_stream));
     else
         TR_TRY(perform_here(gpu, step));
     run->issued[stage]++;
+    return TAILRACE_OK;
+}
+
+static tailrace_status store_all_launched(tr_run *run)
+{
+    while (run->issued[TR_STORE] < run->issued[TR_COMPUTE])
+        TR_TRY(issue(run, TR_STORE));
     return TAILRACE_OK;
 }
 
@@ -205,17 +218,31 @@ static tailrace_status take_times(const tr_run *run, const tr_chunk_record *reco
     return TAILRACE_OK;
 }
 
+static void give_up_on_pipes(const tr_run *run)
+{
+    if (run->arrays.watch)
+        atomic_store(&run->arrays.watch->ending, true);
+}
+
 static void stop(tr_run *run, tailrace_status why)
 {
     run->stop = why;
     run->stop_message = tr_error_save();
+    give_up_on_pipes(run);
 }
 
-/* Waits for the oldest chunk, which frees its record. */
+static void report_progress(tr_run *run)
+{
+    const tailrace_job *job = run->job;
+    const size_t done = run->pipeline->report.elements_done;
+    if (job->progress && !run->stop && !job->progress(done, job->count, job->user))
+        stop(run, TR_FAIL(TAILRACE_ERROR_CANCELLED, "the progress callback cancelled the run"));
+}
+
+/* Counts the oldest chunk as done once it is, which frees its record. Its store is enqueued. */
 static tailrace_status retire(tr_run *run)
 {
     const tr_chunk_record *record = record_of(run, run->retired);
-    TR_TRY(tr_io_request_wait(&record->steps[TR_STORE].request));
     TR_TRY(tailrace_event_wait(record->steps[TR_STORE].done));
     if (record->timed)
         TR_TRY(take_times(run, record));
@@ -223,20 +250,75 @@ static tailrace_status retire(tr_run *run)
     tailrace_pipeline_report *report = &run->pipeline->report;
     report->chunks = ++run->retired;
     report->elements_done += record->chunk.count;
-    const tailrace_job *job = run->job;
-    if (job->progress && !run->stop && !job->progress(report->elements_done, job->count, job->user))
-        stop(run, TR_FAIL(TAILRACE_ERROR_CANCELLED, "the progress callback cancelled the run"));
+    report_progress(run);
     return TAILRACE_OK;
+}
+
+/* Gives the step's failure, if it has had one, without waiting. */
+static tailrace_status query(const tr_step *step, bool *done)
+{
+    *done = false;
+    if (!tr_io_request_has_ended(&step->request))
+        return TAILRACE_OK;
+    TR_TRY(tr_io_request_wait(&step->request));
+    return tailrace_event_query(step->done, done);
+}
+
+/* What a run does while a pipe keeps it waiting: it finishes the chunks that it can, looks for a
+ * failure in the other stages, and lets the program cancel. */
+static tailrace_status attend_while_idle(tr_run *run)
+{
+    TR_TRY(store_all_launched(run));
+    bool done = true;
+    while (done && run->retired < run->issued[TR_STORE]) {
+        TR_TRY(query(&record_of(run, run->retired)->steps[TR_STORE], &done));
+        if (done)
+            TR_TRY(retire(run));
+    }
+    for (size_t chunk = run->retired; chunk < run->issued[TR_LOAD] && !run->stop; chunk++)
+        TR_TRY(query(&record_of(run, chunk)->steps[TR_LOAD], &done));
+    if (run->issued[TR_COMPUTE] > 0)
+        TR_TRY(query(&record_of(run, run->issued[TR_COMPUTE] - 1)->steps[TR_COMPUTE], &done));
+    report_progress(run);
+    return TAILRACE_OK;
+}
+
+/* Waits until the step is wholly enqueued. Meanwhile chunks may retire, and the run may stop. */
+static tailrace_status await_enqueued(tr_run *run, const tr_step *step)
+{
+    const tr_pipe_watch *watch = run->arrays.watch;
+    while (watch && !atomic_load(&step->performed) && !tr_io_request_has_ended(&step->request)) {
+        if (!tr_pipe_watch_sleep(watch))
+            TR_TRY(attend_while_idle(run));
+    }
+    return tr_io_request_wait(&step->request);
+}
+
+static tailrace_status await_oldest(tr_run *run)
+{
+    const size_t oldest = run->retired;
+    TR_TRY(await_enqueued(run, &record_of(run, oldest)->steps[TR_STORE]));
+    return run->retired == oldest ? retire(run) : TAILRACE_OK;
+}
+
+/* Issues the next load or kernel, unless the run stops before its turn has come. */
+static tailrace_status issue_in_turn(tr_run *run, tr_stage_kind stage)
+{
+    const tr_step *after = record_of(run, run->issued[stage])->steps[stage].after;
+    const tailrace_status status = after ? await_enqueued(run, after) : TAILRACE_OK;
+    if (run->stop)
+        return TAILRACE_OK;
+    return status == TAILRACE_OK ? issue(run, stage) : status;
 }
 
 static tailrace_status load_until(tr_run *run, size_t end)
 {
     while (run->issued[TR_LOAD] < end && run->next_element < run->job->count && !run->stop) {
         if (run->issued[TR_LOAD] - run->retired == slots_in_all(run) * TR_RECORDS_PER_SLOT) {
-            TR_TRY(retire(run));
+            TR_TRY(await_oldest(run));
         } else {
             TR_TRY(cut_chunk(run));
-            TR_TRY(issue(run, TR_LOAD));
+            TR_TRY(issue_in_turn(run, TR_LOAD));
         }
     }
     return TAILRACE_OK;
@@ -245,7 +327,7 @@ static tailrace_status load_until(tr_run *run, size_t end)
 static tailrace_status compute_until(tr_run *run, size_t end)
 {
     while (run->issued[TR_COMPUTE] < tr_min(end, run->issued[TR_LOAD]) && !run->stop) {
-        tailrace_status status = issue(run, TR_COMPUTE);
+        tailrace_status status = issue_in_turn(run, TR_COMPUTE);
         if (status == TAILRACE_ERROR_CALLBACK)
             stop(run, status);
         else
@@ -265,13 +347,12 @@ static tailrace_status issue_all(tr_run *run)
         const size_t end = run->issued[TR_COMPUTE] + wave;
         TR_TRY(load_until(run, end + lead));
         TR_TRY(compute_until(run, end));
-        while (run->issued[TR_STORE] < run->issued[TR_COMPUTE])
-            TR_TRY(issue(run, TR_STORE));
+        TR_TRY(store_all_launched(run));
     } while (!run->stop && (run->next_element < run->job->count ||
                             run->issued[TR_COMPUTE] < run->issued[TR_LOAD]));
 
     while (run->retired < run->issued[TR_STORE])
-        TR_TRY(retire(run));
+        TR_TRY(await_oldest(run));
     return run->stop ? tr_fail_as(run->stop, &run->stop_message) : TAILRACE_OK;
 }
 
@@ -282,7 +363,7 @@ static bool costs_the_same(const tr_workload *a, const tr_workload *b)
            a->stored_bytes == b->stored_bytes && a->needs_cpu == b->needs_cpu;
 }
 
-tailrace_status tr_run_chunks(tr_run *run)
+static tailrace_status run_and_settle(tr_run *run)
 {
     tailrace_pipeline *pipeline = run->pipeline;
     tr_pipeline_gpu *const end = pipeline->gpus + pipeline->gpu_count;
@@ -293,8 +374,25 @@ tailrace_status tr_run_chunks(tr_run *run)
     tailrace_status status = issue_all(run);
     if (status == TAILRACE_OK)
         return status;
+    /* A pipe that was given up reports a cancellation, which is not the cause. */
+    if (run->stop && status == TAILRACE_ERROR_CANCELLED)
+        status = tr_fail_as(run->stop, &run->stop_message);
     const tr_error_text cause = tr_error_save();
+    give_up_on_pipes(run);
     for (tr_pipeline_gpu *gpu = pipeline->gpus; gpu < end; gpu++)
         tr_pipeline_gpu_settle(gpu);
     return tr_fail_as(status, &cause);
+}
+
+tailrace_status tr_run_chunks(tr_run *run)
+{
+    if (!run->arrays.has_pipe[TR_LOAD] && !run->arrays.has_pipe[TR_STORE])
+        return run_and_settle(run);
+    tr_pipe_watch watch;
+    TR_TRY(tr_pipe_watch_open(&watch));
+    run->arrays.watch = &watch;
+    const tailrace_status status = run_and_settle(run);
+    run->arrays.watch = NULL;
+    tr_pipe_watch_close(&watch);
+    return status;
 }

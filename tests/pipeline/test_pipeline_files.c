@@ -129,6 +129,109 @@ TEST(a_files_fault_reaches_the_caller)
     trial_close(&t);
 }
 
+static int fail_the_third_chunk(trial *t, const tailrace_chunk *chunk)
+{
+    (void)t;
+    return chunk->index == 2;
+}
+
+static bool cancel(size_t done, size_t count, void *user)
+{
+    (void)done;
+    (void)count;
+    (void)user;
+    return false;
+}
+
+static void write_output_over_old_file(trial *t)
+{
+    write_file("out", "old", 3);
+    t->job.outputs[0] = NULL;
+    t->job.output_files[0].file = create_file("out");
+}
+
+static void assert_cannot_be_committed(const trial *t)
+{
+    assert_int_not_equal(tailrace_file_commit(t->job.output_files[0].file, false), TAILRACE_OK);
+    tailrace_file_close(t->job.output_files[0].file);
+    assert_file_holds("out", "old", 3);
+}
+
+TEST(the_output_of_a_failed_or_cancelled_job_cannot_be_committed)
+{
+    for (int cancels = 0; cancels < 2; cancels++) {
+        trial t = {.count = 2000, .hook = cancels ? NULL : fail_the_third_chunk};
+        trial_open(&t);
+        t.options.chunk_elements = 100;
+        t.job.progress = cancels ? cancel : NULL;
+        write_output_over_old_file(&t);
+        tailrace_pipeline *pipeline = trial_pipeline(&t);
+        assert_fails(tailrace_pipeline_run(pipeline, &t.job),
+                     cancels ? TAILRACE_ERROR_CANCELLED : TAILRACE_ERROR_CALLBACK, "");
+        assert_cannot_be_committed(&t);
+        tailrace_pipeline_destroy(pipeline);
+        trial_close(&t);
+    }
+}
+
+TEST(a_job_that_was_refused_for_its_budget_may_be_tried_again)
+{
+    trial t = {.count = 2000};
+    trial_open(&t);
+    write_output_over_old_file(&t);
+    const size_t budgets[] = {1, TR_MIB};
+    for (size_t i = 0; i < TR_COUNT_OF(budgets); i++) {
+        t.options.device_memory = budgets[i];
+        tailrace_pipeline *pipeline = trial_pipeline(&t);
+        assert_fails(tailrace_pipeline_run(pipeline, &t.job),
+                     i == 0 ? TAILRACE_ERROR_OUT_OF_MEMORY : TAILRACE_OK, "");
+        tailrace_pipeline_destroy(pipeline);
+    }
+    assert_ok(tailrace_file_commit(t.job.output_files[0].file, false));
+    tailrace_file_close(t.job.output_files[0].file);
+    trial_close(&t);
+}
+
+static int cut_the_input(trial *t, const tailrace_chunk *chunk)
+{
+    (void)t;
+    return chunk->index == 1 ? truncate("shrinks", 1000) : 0;
+}
+
+/* With `shared`, the output follows the input in one file, so writing it restores the size. */
+static void check_shrinking_input(tailrace_schedule schedule, bool shared)
+{
+    trial t = {.count = 2000, .hook = cut_the_input};
+    trial_open(&t);
+    t.options.schedule = schedule;
+    t.options.chunk_elements = 100;
+    const size_t bytes = bytes_of(&t, &t.options.inputs[0]);
+    write_file("shrinks", t.job.inputs[0], bytes);
+    const int fd = open("shrinks", O_RDWR | O_CLOEXEC);
+    t.job.inputs[0] = t.job.outputs[0] = NULL;
+    assert_ok(tailrace_file_wrap(fd, "shrinks", &t.job.input_files[0].file));
+    close(fd);
+    if (shared)
+        t.job.output_files[0] = (tailrace_file_array){t.job.input_files[0].file, bytes};
+    else
+        write_output_over_old_file(&t);
+
+    tailrace_pipeline *pipeline = trial_pipeline(&t);
+    assert_fails(tailrace_pipeline_run(pipeline, &t.job), TAILRACE_ERROR_BAD_FILE, "shrinks: ");
+    if (!shared)
+        assert_cannot_be_committed(&t);
+    tailrace_file_close(t.job.input_files[0].file);
+    tailrace_pipeline_destroy(pipeline);
+    trial_close(&t);
+}
+
+TEST(an_input_that_shrinks_in_mid_run_is_an_error_that_names_it)
+{
+    for (tailrace_schedule schedule = 0; schedule < TAILRACE_SCHEDULE_MANAGED; schedule++)
+        check_shrinking_input(schedule, false);
+    check_shrinking_input(TAILRACE_SCHEDULE_SEQUENTIAL, true);
+}
+
 int main(void)
 {
     use_a_team();
@@ -137,6 +240,9 @@ int main(void)
         cmocka_unit_test(files_and_pipes_give_what_memory_gives_under_every_schedule),
         cmocka_unit_test(a_file_is_updated_in_place),
         cmocka_unit_test(a_files_fault_reaches_the_caller),
+        cmocka_unit_test(the_output_of_a_failed_or_cancelled_job_cannot_be_committed),
+        cmocka_unit_test(a_job_that_was_refused_for_its_budget_may_be_tried_again),
+        cmocka_unit_test(an_input_that_shrinks_in_mid_run_is_an_error_that_names_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
