@@ -84,7 +84,8 @@ tailrace_status tailrace_frames_create(const tailrace_frames_options *options,
 /* Waits for the frames that were submitted. Frames still held become invalid. NULL is ignored. */
 void tailrace_frames_destroy(tailrace_frames *frames);
 
-/* A timeout is as poll's: 0 does not block, and a negative one never ends.
+/* A timeout is as poll's: 0 does not block, and a negative one never ends. A signal ends no wait:
+ * to stop one, close the ring from another thread.
  *
  * A failure of the launcher or of the GPU fails the ring for good, and wakes all that wait. Acquire
  * and submit then give that failure; receive does so after the frames that came before it. */

@@ -1,8 +1,9 @@
 /* The order of frames in a ring, and how its callers wait. */
+#include <dirent.h>
 #include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/thread.h"
@@ -217,37 +218,91 @@ static void *receive_until_closed(void *ring)
     return NULL;
 }
 
-static long switches(void)
+typedef struct activity {
+    size_t threads;
+    unsigned long sleeps;
+    unsigned long ticks; /* of CPU time */
+} activity;
+
+static const char *read_task_file(const char *task, const char *name)
 {
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_nvcsw + usage.ru_nivcsw;
+    static char text[8192];
+    char path[300];
+    snprintf(path, sizeof path, "/proc/self/task/%s/%s", task, name);
+    FILE *file = fopen(path, "r");
+    text[file ? fread(text, 1, sizeof text - 1, file) : 0] = '\0';
+    if (file)
+        fclose(file);
+    return text;
 }
 
-TEST(waiters_sleep_until_the_ring_is_closed)
+static void add_activity(const char *task, activity *sum)
+{
+    static const char sleeps[] = "\nvoluntary_ctxt_switches:";
+    const char *field = read_task_file(task, "stat");
+    if (!strstr(field, "(waiter)") && !strstr(field, "(tailrace-start)") &&
+        !strstr(field, "(tailrace-finish)"))
+        return;
+    sum->threads++;
+    for (int number = 2; number <= 15; number++) {
+        field = strchr(field, ' ') + 1;
+        sum->ticks += number >= 14 ? strtoul(field, NULL, 10) : 0; /* utime and stime */
+    }
+    const char *line = strstr(read_task_file(task, "status"), sleeps);
+    sum->sleeps += line ? strtoul(line + strlen(sleeps), NULL, 10) : 0;
+}
+
+/* Only the waiters and the ring's threads count, and only what they do of their own accord. The
+ * driver's threads and preemption depend on what else the machine runs. */
+static activity activity_so_far(void)
+{
+    activity sum = {0};
+    DIR *tasks = opendir("/proc/self/task");
+    if (!tasks)
+        abort();
+    for (const struct dirent *task; (task = readdir(tasks));) {
+        if (task->d_name[0] != '.')
+            add_activity(task->d_name, &sum);
+    }
+    closedir(tasks);
+    return sum;
+}
+
+static void ignore_signal(int number)
+{
+    (void)number;
+}
+
+TEST(waiters_sleep_through_signals_until_the_ring_is_closed)
 {
     rig test = {0};
+    for (int waited = 0; activity_so_far().threads > 0 && waited < PATIENCE_MS; waited++)
+        sleep_ms(1); /* the threads of earlier rings are still leaving */
     rig_start(&test, (tailrace_frames_options){.depth = 1});
     send_frame(&test, 0);
     expect_frame(&test, 0);
     tailrace_frame *input = acquire_frame(&test);
-    const pthread_t producer = start_thread(acquire_until_closed, test.ring);
-    const pthread_t consumer = start_thread(receive_until_closed, test.ring);
+    const pthread_t waiters[] = {start_thread(acquire_until_closed, test.ring),
+                                 start_thread(receive_until_closed, test.ring)};
+    for (size_t i = 0; i < TR_COUNT_OF(waiters); i++)
+        assert_int_equal(pthread_setname_np(waiters[i], "waiter"), 0);
+    const activity before = activity_so_far();
+    sleep_ms(200);
+    assert_int_equal(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore_signal}, NULL), 0);
+    for (size_t i = 0; i < TR_COUNT_OF(waiters); i++)
+        assert_int_equal(pthread_kill(waiters[i], SIGUSR1), 0);
     sleep_ms(20);
-    const clock_t cpu_before = clock();
-    const long switches_before = switches();
-    sleep_ms(100);
-    const clock_t cpu = clock() - cpu_before;
-    const long wake_ups = switches() - switches_before;
+    const activity after = activity_so_far();
 
     assert_ok(tailrace_frames_close(test.ring));
-    pthread_join(producer, NULL);
-    pthread_join(consumer, NULL);
+    for (size_t i = 0; i < TR_COUNT_OF(waiters); i++)
+        pthread_join(waiters[i], NULL);
     assert_fails(tailrace_frames_submit(test.ring, input), TAILRACE_ERROR_CLOSED, "");
     assert_ok(tailrace_frames_release(test.ring, input));
     tailrace_frames_destroy(test.ring);
-    assert_true(cpu < CLOCKS_PER_SEC / 25);
-    assert_true(wake_ups < 50);
+    assert_int_equal(after.threads, 4);
+    assert_in_range(after.ticks - before.ticks, 0, sysconf(_SC_CLK_TCK) / 10);
+    assert_in_range(after.sleeps - before.sleeps, 0, 50);
 }
 
 TEST(a_launcher_that_fails_ends_the_stream_after_the_frames_before_it)
@@ -355,7 +410,7 @@ int main(void)
         cmocka_unit_test(frames_go_in_the_order_of_submission_and_come_back_in_any),
         cmocka_unit_test(many_threads_share_a_ring),
         cmocka_unit_test(the_descriptor_is_readable_just_when_receiving_would_not_block),
-        cmocka_unit_test(waiters_sleep_until_the_ring_is_closed),
+        cmocka_unit_test(waiters_sleep_through_signals_until_the_ring_is_closed),
         cmocka_unit_test(a_launcher_that_fails_ends_the_stream_after_the_frames_before_it),
         cmocka_unit_test(a_forked_child_is_refused_at_once),
         cmocka_unit_test(bad_options_are_refused),
