@@ -85,6 +85,9 @@ typedef struct tailrace_pipeline_options {
     size_t device_memory;  /* the most to take on a GPU; by default, what the device's pool has */
     const int *devices;    /* GPUs that take chunks in turn; by default the current one */
     size_t device_count;
+    /* The kernel reads and writes each byte of its arrays about once, and uses no atomics on them.
+     * TAILRACE_SCHEDULE_AUTO may then try zero-copy on pinned arrays. */
+    bool touches_once;
 } tailrace_pipeline_options;
 
 /* Memory is allocated by the first run, and kept for the next. */

@@ -174,11 +174,14 @@ tailrace_status tr_arrays_open(const tr_scope *scope, const tailrace_device_info
 
 tr_residence tr_arrays_residence(const tr_job_arrays *arrays)
 {
-    tr_residence all = {.on_device = true, .reachable = true};
+    tr_residence all = {.on_device = true, .reachable = true, .pinned = true};
     for (const tr_job_array *array = arrays->all; array < arrays->all + arrays->count; array++) {
         all.on_device &= array->on_device;
         all.reachable &= array->kernel_address != NULL;
         all.reread |= array->layout.halo > 0;
+        all.pinned &=
+            array->on_device || (array->space == TR_SPACE_PINNED && array->kernel_address);
+        all.in_files |= array->in_file.file != NULL;
     }
     return all;
 }

@@ -146,15 +146,21 @@ static tailrace_status find_budget(const tailrace_pipeline *pipeline, size_t *bu
     return TAILRACE_OK;
 }
 
+static void lay_out_slots(tr_run *run)
+{
+    const tailrace_pipeline_options *options = &run->pipeline->options;
+    run->slot_bytes = tr_arrays_lay_out(&run->arrays, run->slots.capacity);
+    run->scratch_bytes =
+        tr_round_up(options->scratch_bytes + run->slots.capacity * options->scratch_element_bytes,
+                    TR_SLOT_ALIGNMENT);
+}
+
 static tailrace_status plan_slots(tr_run *run, size_t budget)
 {
     const tailrace_pipeline_options *options = &run->pipeline->options;
     TR_TRY(tr_plan_slots(&run->work, tr_min(options->chunk_elements, run->job->count),
                          options->depth, budget, &run->slots));
-    run->slot_bytes = tr_arrays_lay_out(&run->arrays, run->slots.capacity);
-    run->scratch_bytes =
-        tr_round_up(options->scratch_bytes + run->slots.capacity * options->scratch_element_bytes,
-                    TR_SLOT_ALIGNMENT);
+    lay_out_slots(run);
     return TAILRACE_OK;
 }
 
@@ -193,6 +199,47 @@ static tailrace_status find_memory(tr_run *run, size_t budget)
     }
 }
 
+static tailrace_status route(tr_run *run, tailrace_schedule schedule, size_t budget)
+{
+    const tailrace_pipeline *pipeline = run->pipeline;
+    const tailrace_pipeline_options *options = &pipeline->options;
+    tr_workload *work = &run->work;
+    TR_TRY(tr_arrays_route(&run->arrays, &pipeline->device, schedule, budget, work));
+    work->count = tr_divide_up(run->job->count, pipeline->gpu_count);
+    work->widest_bytes = tr_max(work->widest_bytes, options->scratch_element_bytes);
+    work->footprint.element_bytes += options->scratch_element_bytes;
+    if (options->scratch_bytes || options->scratch_element_bytes)
+        work->footprint.fixed_bytes += options->scratch_bytes + TR_SLOT_ALIGNMENT;
+    return TAILRACE_OK;
+}
+
+/* For a job that is run again, switches to another schedule if that is faster or has yet to be
+ * timed. It fits in the memory that the usual schedule has, so that a rerun allocates nothing. */
+static tailrace_status consider_alternative(tr_run *run, size_t budget, tr_schedule_choice *choice)
+{
+    tailrace_pipeline *pipeline = run->pipeline;
+    tr_job_history *history = &pipeline->history;
+    if (!tr_costs_the_same(&history->work, &run->work) || history->work.count != run->work.count) {
+        *history = (tr_job_history){.work = run->work};
+        return TAILRACE_OK;
+    }
+    const tailrace_schedule alternative =
+        tr_choose_alternative(&run->work, tr_run_tuning(run)->costs,
+                              tr_arrays_residence(&run->arrays), pipeline->options.touches_once);
+    run->is_compared = alternative != TAILRACE_SCHEDULE_AUTO;
+    const char *reason = run->is_compared ? tr_reason_for_alternative(&history->times) : NULL;
+    if (!reason)
+        return TAILRACE_OK;
+
+    *choice = (tr_schedule_choice){alternative, reason};
+    TR_TRY(route(run, alternative, budget));
+    if (alternative == TAILRACE_SCHEDULE_SEQUENTIAL)
+        run->slots =
+            (tr_slot_plan){1, tr_min(run->slots.depth * run->slots.capacity, run->work.count)};
+    lay_out_slots(run);
+    return TAILRACE_OK;
+}
+
 static tailrace_status plan(tr_run *run, tailrace_schedule asked)
 {
     tailrace_pipeline *pipeline = run->pipeline;
@@ -209,15 +256,11 @@ static tailrace_status plan(tr_run *run, tailrace_schedule asked)
     run->slots_are_mapped = choice.schedule == TAILRACE_SCHEDULE_ZERO_COPY && !arrays.on_device;
 
     size_t budget;
-    tr_workload *work = &run->work;
     TR_TRY(find_budget(pipeline, &budget));
-    TR_TRY(tr_arrays_route(&run->arrays, &pipeline->device, choice.schedule, budget, work));
-    work->count = tr_divide_up(run->job->count, pipeline->gpu_count);
-    work->widest_bytes = tr_max(work->widest_bytes, options->scratch_element_bytes);
-    work->footprint.element_bytes += options->scratch_element_bytes;
-    if (options->scratch_bytes || options->scratch_element_bytes)
-        work->footprint.fixed_bytes += options->scratch_bytes + TR_SLOT_ALIGNMENT;
+    TR_TRY(route(run, choice.schedule, budget));
     TR_TRY(find_memory(run, budget));
+    if (asked == TAILRACE_SCHEDULE_AUTO && !options->chunk_elements)
+        TR_TRY(consider_alternative(run, budget, &choice));
 
     pipeline->report.schedule = choice.schedule;
     pipeline->report.reason = choice.reason;
@@ -272,6 +315,9 @@ static tailrace_status run_job(tailrace_pipeline *pipeline, const tailrace_job *
     status = mark_outputs_if_failed(job, tr_run_chunks(&run));
     pipeline->running = false;
     report->seconds = tr_seconds_since(start);
+    if (status == TAILRACE_OK && run.is_compared)
+        tr_run_times_add(&pipeline->history.times,
+                         report->schedule != pipeline->history.work.schedule, report->seconds);
 
     if (tr_options_get()->log >= TR_LOG_DEBUG)
         tr_log(TR_LOG_DEBUG, "%zu elements in %zu chunks of about %zu, in %s: %s, as %s",

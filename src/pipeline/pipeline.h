@@ -15,11 +15,18 @@ typedef struct tr_tuning {
     size_t samples;
 } tr_tuning;
 
+/* What whole runs of the latest job have shown, under TAILRACE_SCHEDULE_AUTO. */
+typedef struct tr_job_history {
+    tr_workload work; /* under the usual schedule */
+    tr_run_times times;
+} tr_job_history;
+
 struct tailrace_pipeline {
     tailrace_pipeline_options options; /* with the defaults filled in */
     tailrace_device_info device;       /* what all of its GPUs can do */
     tailrace_pipeline_report report;
-    tr_tuning tuning;
+    tr_tuning tunings[TAILRACE_MAX_SCHEDULES];
+    tr_job_history history;
     tr_chunk_observer *observer;
     void *observer_context;
     /* The memory that a run got after more was refused, or 0. Indexed by `slots_are_mapped`. */
@@ -39,6 +46,7 @@ typedef struct tr_run {
     size_t slot_bytes; /* each */
     size_t scratch_bytes;
     bool slots_are_mapped;
+    bool is_compared; /* its time goes into the pipeline's history */
 
     size_t next_element;
     size_t issued[TR_STAGES];
@@ -46,6 +54,11 @@ typedef struct tr_run {
     tailrace_status stop; /* why a callback has ended the run */
     tr_error_text stop_message;
 } tr_run;
+
+static inline tr_tuning *tr_run_tuning(const tr_run *run)
+{
+    return &run->pipeline->tunings[run->work.schedule];
+}
 
 /* Moves all chunks of a run that has its plan and its memory, and keeps the report up to date. */
 tailrace_status tr_run_chunks(tr_run *run);

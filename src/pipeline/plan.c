@@ -31,6 +31,15 @@
 /* Measurements may ask for chunks this many times the first guess. */
 #define HEADROOM 3
 
+/* The times of a smaller job differ too little, and too erratically, to choose a schedule by. */
+#define MIN_TIMED_BYTES (8 * TR_MIB)
+
+/* A kernel is light if it takes less than this share of the time of its copies. */
+#define LIGHT_KERNEL 0.25
+
+/* One run in this many uses the slower schedule, in case the machine's load has changed. */
+#define RETRY_PERIOD 32
+
 static const tr_order orders[] = {
     [TAILRACE_SCHEDULE_AUTO] = {.name = "auto"},
     [TAILRACE_SCHEDULE_SEQUENTIAL] = {.name = "sequential"},
@@ -209,4 +218,54 @@ size_t tr_choose_chunk(const tr_workload *work, tr_costs costs, tr_slot_plan slo
     while (elements / unit >= 8)
         unit *= 2;
     return elements / unit * unit;
+}
+
+/* Where the team makes the copies, both directions share it and the host's memory, so overlap hides
+ * little but the kernel. Behind a light one, a few large copies can be faster than many small ones.
+ * And on some hosts a kernel moves more over the link in both directions than the copy engines do.
+ */
+tailrace_schedule tr_choose_alternative(const tr_workload *work, tr_costs costs,
+                                        tr_residence arrays, bool touches_once)
+{
+    const size_t element_bytes = work->loaded_bytes + work->stored_bytes;
+    if (!overlaps(work) || work->schedule == TAILRACE_SCHEDULE_ZERO_COPY || arrays.in_files ||
+        work->count < MIN_TIMED_BYTES / element_bytes)
+        return TAILRACE_SCHEDULE_AUTO;
+    if (arrays.pinned && touches_once && !arrays.reread)
+        return TAILRACE_SCHEDULE_ZERO_COPY;
+    const double copies = costs.seconds[TR_LOAD] + costs.seconds[TR_STORE];
+    if (work->needs_cpu && costs.seconds[TR_COMPUTE] < LIGHT_KERNEL * copies)
+        return TAILRACE_SCHEDULE_SEQUENTIAL;
+    return TAILRACE_SCHEDULE_AUTO;
+}
+
+void tr_run_times_add(tr_run_times *times, bool alternative, double seconds)
+{
+    times->seconds[alternative][times->runs[alternative]++ % TR_TIMED_RUNS] = seconds;
+}
+
+static double median(const double seconds[TR_TIMED_RUNS])
+{
+    _Static_assert(TR_TIMED_RUNS == 3, "this is the median of three");
+    const bool ordered = seconds[0] < seconds[1];
+    const double low = seconds[!ordered];
+    const double high = seconds[ordered];
+    return seconds[2] < low ? low : smaller(seconds[2], high);
+}
+
+const char *tr_reason_for_alternative(const tr_run_times *times)
+{
+    static const char trying[] = "it is being timed against the usual schedule";
+    if (tr_min(times->runs[0], times->runs[1]) < TR_TIMED_RUNS)
+        return times->runs[1] <= times->runs[0] ? trying : NULL;
+    const bool faster = median(times->seconds[1]) < median(times->seconds[0]);
+    if ((times->runs[0] + times->runs[1]) % RETRY_PERIOD == 0)
+        return faster ? NULL : trying;
+    return faster ? "it was faster in earlier runs of this job" : NULL;
+}
+
+bool tr_costs_the_same(const tr_workload *a, const tr_workload *b)
+{
+    return a->schedule == b->schedule && a->loaded_bytes == b->loaded_bytes &&
+           a->stored_bytes == b->stored_bytes && a->needs_cpu == b->needs_cpu;
 }

@@ -29,11 +29,13 @@ static inline bool tr_kernels_reach_pageable(const tailrace_device_info *device)
     return device->pageable_access && device->host_page_tables;
 }
 
-/* What holds for all of a job's arrays. */
+/* Where a job's arrays are. A field speaks of all of them, unless it says otherwise. */
 typedef struct tr_residence {
     bool on_device; /* in the GPU's own memory */
     bool reachable; /* kernels can use them where they are */
     bool reread;    /* some have a halo */
+    bool pinned;    /* each is on the device, or in pinned memory that kernels can reach */
+    bool in_files;  /* some are */
 } tr_residence;
 
 typedef struct tr_schedule_choice {
@@ -41,7 +43,7 @@ typedef struct tr_schedule_choice {
     const char *reason;
 } tr_schedule_choice;
 
-/* What TAILRACE_SCHEDULE_AUTO stands for. */
+/* What TAILRACE_SCHEDULE_AUTO stands for until the job has been timed: the usual schedule. */
 tr_schedule_choice tr_choose_schedule(const tailrace_device_info *device, tr_residence arrays);
 
 /* The memory that a chunk needs. */
@@ -71,6 +73,9 @@ typedef struct tr_costs {
 /* The costs to assume before anything has been measured. */
 tr_costs tr_guess_costs(const tr_workload *work);
 
+/* Costs are for one element, so this ignores the count. */
+bool tr_costs_the_same(const tr_workload *a, const tr_workload *b);
+
 typedef struct tr_slot_plan {
     size_t depth;    /* slots */
     size_t capacity; /* elements in each */
@@ -83,5 +88,23 @@ tailrace_status tr_plan_slots(const tr_workload *work, size_t chunk_elements, si
 
 /* The size of chunk that should finish the job soonest. */
 size_t tr_choose_chunk(const tr_workload *work, tr_costs costs, tr_slot_plan slots);
+
+/* The schedule that may beat the usual one on this job, or TAILRACE_SCHEDULE_AUTO if there is none.
+ * `work` and the measured `costs` are under the usual schedule. */
+tailrace_schedule tr_choose_alternative(const tr_workload *work, tr_costs costs,
+                                        tr_residence arrays, bool touches_once);
+
+#define TR_TIMED_RUNS 3
+
+/* The latest times of one job. Index 0 is the usual schedule, and 1 the alternative. */
+typedef struct tr_run_times {
+    size_t runs[2];
+    double seconds[2][TR_TIMED_RUNS];
+} tr_run_times;
+
+void tr_run_times_add(tr_run_times *times, bool alternative, double seconds);
+
+/* Why the next run should use the alternative, or NULL if it should not. */
+const char *tr_reason_for_alternative(const tr_run_times *times);
 
 #endif

@@ -135,7 +135,7 @@ static bool wants_samples(const tr_run *run)
     const tailrace_pipeline *pipeline = run->pipeline;
     const size_t under_way = run->issued[TR_LOAD] - run->retired;
     return !pipeline->options.chunk_elements && run->slots.depth > 1 &&
-           pipeline->tuning.samples + under_way < TR_TUNING_SAMPLES;
+           tr_run_tuning(run)->samples + under_way < TR_TUNING_SAMPLES;
 }
 
 /* Makes a chunk of the next elements, and gives it a record and a slot. */
@@ -181,7 +181,7 @@ static tailrace_status cut_chunk(tr_run *run)
 static void choose_chunk(const tr_run *run)
 {
     tailrace_pipeline *pipeline = run->pipeline;
-    const tr_tuning *tuning = &pipeline->tuning;
+    const tr_tuning *tuning = tr_run_tuning(run);
     /* The very first chunk also pays for loading the kernel. */
     const tr_costs costs = tuning->samples > 1 ? tuning->costs : tr_guess_costs(&run->work);
     pipeline->report.chunk_elements = pipeline->options.chunk_elements
@@ -192,7 +192,7 @@ static void choose_chunk(const tr_run *run)
 /* Each stage keeps its best time: the others include waits for an engine, or for a first use. */
 static void learn(const tr_run *run, const tr_chunk_times *times, size_t elements)
 {
-    tr_tuning *tuning = &run->pipeline->tuning;
+    tr_tuning *tuning = tr_run_tuning(run);
     if (tuning->samples == TR_TUNING_SAMPLES)
         return;
     for (size_t stage = 0; stage < TR_STAGES; stage++) {
@@ -356,19 +356,12 @@ static tailrace_status issue_all(tr_run *run)
     return run->stop ? tr_fail_as(run->stop, &run->stop_message) : TAILRACE_OK;
 }
 
-/* Costs are for one element, so they hold for any count. */
-static bool costs_the_same(const tr_workload *a, const tr_workload *b)
-{
-    return a->schedule == b->schedule && a->loaded_bytes == b->loaded_bytes &&
-           a->stored_bytes == b->stored_bytes && a->needs_cpu == b->needs_cpu;
-}
-
 static tailrace_status run_and_settle(tr_run *run)
 {
     tailrace_pipeline *pipeline = run->pipeline;
     tr_pipeline_gpu *const end = pipeline->gpus + pipeline->gpu_count;
-    if (!costs_the_same(&pipeline->tuning.work, &run->work))
-        pipeline->tuning = (tr_tuning){.work = run->work};
+    if (!tr_costs_the_same(&tr_run_tuning(run)->work, &run->work))
+        *tr_run_tuning(run) = (tr_tuning){.work = run->work};
     choose_chunk(run);
 
     tailrace_status status = issue_all(run);

@@ -69,7 +69,7 @@ TEST(the_first_chunks_are_timed_and_their_times_resize_the_later_ones)
     t.options.device_memory = 32 * TR_KIB;
     tailrace_pipeline *pipeline = trial_pipeline(&t);
     const size_t chunks = trial_run(&t, pipeline).chunks;
-    tr_tuning *tuning = &pipeline->tuning;
+    tr_tuning *tuning = &pipeline->tunings[TAILRACE_SCHEDULE_PER_ENGINE];
     assert_true(chunks > 1);
     assert_int_equal(tuning->samples, tr_min(chunks, TR_TUNING_SAMPLES));
     assert_true(tuning->costs.seconds[TR_COMPUTE] > 0);
@@ -81,6 +81,39 @@ TEST(the_first_chunks_are_timed_and_their_times_resize_the_later_ones)
     assert_int_equal(trial_run(&t, pipeline).chunk_elements, tuning->work.needs_cpu ? 192 : 56);
     tailrace_pipeline_destroy(pipeline);
     trial_close(&t);
+}
+
+static void check_alternative(tailrace_memory_kind kind, tailrace_schedule alternative)
+{
+    trial t = {.count = 520, .words = 1024, .layers = 2};
+    open_in(kind, &t)->options.touches_once = true;
+    t.options.device_memory = 6 * TR_MIB;
+    tailrace_pipeline *pipeline = trial_pipeline(&t);
+    assert_ok(tailrace_pipeline_run(pipeline, &t.job));
+    const tailrace_pipeline_report first = report_of(pipeline);
+    const size_t held = pool_stats(TAILRACE_POOL_DEVICE).used_bytes;
+
+    /* Times of our own, so that the outcome does not depend on this machine. */
+    pipeline->tunings[first.schedule].costs = (tr_costs){{1, 0, 1}};
+    const tailrace_pipeline_report second = trial_run(&t, pipeline);
+    assert_int_equal(second.schedule, alternative);
+    assert_in_range(second.memory_bytes, 1, first.memory_bytes);
+    assert_int_equal(pool_stats(TAILRACE_POOL_DEVICE).used_bytes, held);
+    assert_int_equal(pipeline->history.times.runs[1], 1);
+
+    pipeline->history.times = (tr_run_times){{3, 3}, {{1, 1, 1}, {2, 2, 2}}};
+    assert_int_equal(trial_run(&t, pipeline).schedule, first.schedule);
+    assert_int_equal(pipeline->history.times.runs[0], 4);
+    tailrace_pipeline_destroy(pipeline);
+    trial_close(&t);
+}
+
+TEST(auto_times_another_schedule_on_a_rerun_in_the_same_memory)
+{
+    if (current_device().backend == TAILRACE_BACKEND_HOST || current_device().integrated)
+        skip();
+    check_alternative(TAILRACE_MEMORY_PAGEABLE, TAILRACE_SCHEDULE_SEQUENTIAL);
+    check_alternative(PINNED, TAILRACE_SCHEDULE_ZERO_COPY);
 }
 
 /* Reads what a copy engine may be writing. */
@@ -340,6 +373,7 @@ int main(void)
         cmocka_unit_test(a_time_loop_reruns_it_on_other_buffers_and_counts),
         cmocka_unit_test(a_reduction_with_a_fixed_chunk_is_cut_alike_under_every_schedule),
         cmocka_unit_test(the_first_chunks_are_timed_and_their_times_resize_the_later_ones),
+        cmocka_unit_test(auto_times_another_schedule_on_a_rerun_in_the_same_memory),
         cmocka_unit_test(copies_and_kernels_of_different_chunks_overlap),
         cmocka_unit_test(a_run_starts_after_the_callers_stream),
         cmocka_unit_test(cancelling_leaves_a_prefix_done_and_the_rest_untouched),

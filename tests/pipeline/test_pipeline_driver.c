@@ -248,6 +248,34 @@ PROCESS_TEST(a_kernels_fault_is_reported_and_hangs_nothing)
     trial_close(&t);
 }
 
+static int fail_on_the_second_gpu(trial *t, const tailrace_chunk *chunk)
+{
+    (void)t;
+    return chunk->device == 1 && chunk->index > 4;
+}
+
+PROCESS_TEST(a_failure_on_one_gpu_ends_the_run_on_both)
+{
+    for (tailrace_schedule schedule = 1; schedule < TAILRACE_SCHEDULE_MANAGED; schedule++) {
+        trial t = {.count = 400, .hook = fail_on_the_second_gpu};
+        trial_open(&t);
+        t.options.schedule = schedule;
+        t.options.chunk_elements = 10;
+        t.options.devices = (int[]){0, 1};
+        t.options.device_count = 2;
+        tailrace_pipeline *pipeline = trial_pipeline(&t);
+        assert_fails(tailrace_pipeline_run(pipeline, &t.job), TAILRACE_ERROR_CALLBACK, "50 to 59");
+        trial_check(&t, 50);
+
+        t.hook = NULL;
+        sim->fail_once("cuEventRecord", 17, TR_CU_NOT_SUPPORTED);
+        assert_int_not_equal(tailrace_pipeline_run(pipeline, &t.job), TAILRACE_OK);
+        trial_run(&t, pipeline);
+        tailrace_pipeline_destroy(pipeline);
+        trial_close(&t);
+    }
+}
+
 PROCESS_TEST(after_a_reset_it_can_only_be_destroyed)
 {
     start_cuda();
@@ -320,6 +348,7 @@ int main(void)
         cmocka_unit_test(the_managed_schedule_prefetches_each_chunk_and_needs_managed_memory),
         cmocka_unit_test(a_failed_call_ends_the_run_and_the_next_one_works),
         cmocka_unit_test(a_kernels_fault_is_reported_and_hangs_nothing),
+        cmocka_unit_test(a_failure_on_one_gpu_ends_the_run_on_both),
         cmocka_unit_test(after_a_reset_it_can_only_be_destroyed),
         cmocka_unit_test(it_follows_either_default_stream_and_refuses_a_capture),
         cmocka_unit_test(a_background_copy_refuses_a_capture_and_leaves_it_valid),

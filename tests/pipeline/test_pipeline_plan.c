@@ -121,10 +121,70 @@ TEST(depth_gives_way_to_chunks_that_are_not_mostly_halo)
     assert_int_equal(slots_for(work, 100, 5120).depth, 4);
 }
 
+TEST(the_alternative_goes_by_memory_and_by_the_kernels_weight)
+{
+    const tr_costs light = {{1, 0.1, 1}};
+    const tr_costs heavy = {{1, 1, 1}};
+    const tr_workload engines = streaming(TR_GIB);
+    tr_workload team = engines;
+    team.needs_cpu = true;
+    tr_workload small = team;
+    small.count = TR_MIB;
+    const struct {
+        const tr_workload *work;
+        tr_costs costs;
+        tr_residence arrays;
+        bool touches_once;
+        const char *expected;
+    } cases[] = {
+        {&team, light, {0}, false, "sequential"},
+        {&team, light, {0}, true, "sequential"},
+        {&team, heavy, {0}, false, "auto"},
+        {&team, {{0}}, {0}, false, "auto"},
+        {&team, light, {.in_files = true}, false, "auto"},
+        {&small, light, {0}, false, "auto"},
+        {&engines, light, {.pinned = true}, false, "auto"},
+        {&engines, heavy, {.pinned = true}, true, "zero-copy"},
+        {&engines, light, {.pinned = true, .reread = true}, true, "auto"},
+        {&engines, light, {.reachable = true}, true, "auto"},
+    };
+    for (size_t i = 0; i < TR_COUNT_OF(cases); i++)
+        assert_string_equal(
+            tailrace_schedule_name(tr_choose_alternative(cases[i].work, cases[i].costs,
+                                                         cases[i].arrays, cases[i].touches_once)),
+            cases[i].expected);
+}
+
+/* Returns how many of the runs used the alternative. */
+static size_t play(tr_run_times *times, size_t runs, double usual, double alternative)
+{
+    const size_t before = times->runs[1];
+    for (size_t i = 0; i < runs; i++) {
+        const bool chosen = tr_reason_for_alternative(times) != NULL;
+        tr_run_times_add(times, chosen, chosen ? alternative : usual);
+    }
+    return times->runs[1] - before;
+}
+
+TEST(the_faster_schedule_is_kept_for_as_long_as_it_is_faster)
+{
+    tr_run_times times = {0};
+    assert_int_equal(play(&times, 6, 4, 3), 3);
+    assert_int_equal(play(&times, 64, 4, 3), 62);
+    assert_int_equal(play(&times, 1, 4, 99), 1); /* one slow run changes nothing */
+    assert_int_equal(play(&times, 3, 4, 3), 3);
+    assert_int_equal(play(&times, 10, 4, 5), 2);
+    assert_int_equal(play(&times, 64, 4, 5), 2);
+    play(&times, 64, 4, 3);
+    assert_int_equal(play(&times, 32, 4, 3), 31);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(auto_goes_by_engines_and_shared_memory),
+        cmocka_unit_test(the_alternative_goes_by_memory_and_by_the_kernels_weight),
+        cmocka_unit_test(the_faster_schedule_is_kept_for_as_long_as_it_is_faster),
         cmocka_unit_test(schedules_are_found_by_their_names),
         cmocka_unit_test(the_chunk_follows_the_measured_costs),
         cmocka_unit_test(memory_stops_growing_with_the_data),
