@@ -32,6 +32,20 @@ static size_t choose_pinned_max(const tr_host *host)
     return tr_min(host->memory_total, host->memory_limit) / 2 / host->ranks.count;
 }
 
+/* Another copy of the library may have set an option since the last call. */
+static void follow_option(atomic_size_t *chosen, size_t option)
+{
+    if (option != TR_OPTION_AUTO && option != *chosen)
+        *chosen = option;
+}
+
+static void follow_options(tr_host *host)
+{
+    const tr_options *options = tr_options_get();
+    follow_option(&host->threads, options->threads);
+    follow_option(&host->pinned_max, options->pinned_max);
+}
+
 tr_host tr_host_read(void)
 {
     tr_meminfo memory = tr_meminfo_read();
@@ -44,10 +58,9 @@ tr_host tr_host_read(void)
     };
     read_affinity(&host.affinity);
 
-    const tr_options *options = tr_options_get();
-    host.threads = options->threads == TR_OPTION_AUTO ? choose_threads(&host) : options->threads;
-    host.pinned_max =
-        options->pinned_max == TR_OPTION_AUTO ? choose_pinned_max(&host) : options->pinned_max;
+    host.threads = choose_threads(&host);
+    host.pinned_max = choose_pinned_max(&host);
+    follow_options(&host);
     return host;
 }
 
@@ -62,5 +75,6 @@ const tr_host *tr_host_get(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, look);
+    follow_options(&first_seen);
     return &first_seen;
 }

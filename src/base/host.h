@@ -3,6 +3,7 @@
 #define TR_BASE_HOST_H
 
 #include <sched.h>
+#include <stdatomic.h>
 #include <stddef.h>
 
 #include "base/ranks.h"
@@ -16,14 +17,14 @@ typedef struct tr_host {
     size_t memory_limit;     /* the control group's, or SIZE_MAX */
 
     /* Chosen from the above, unless an option says otherwise. */
-    size_t threads;    /* that may be busy at once, the caller among them */
-    size_t pinned_max; /* bytes */
+    atomic_size_t threads;    /* that may be busy at once, the caller among them */
+    atomic_size_t pinned_max; /* bytes */
 } tr_host;
 
 /* Reads the machine anew. */
 tr_host tr_host_read(void);
 
-/* The machine as it was at the first call. */
+/* The machine as it was at the first call, under today's options. */
 const tr_host *tr_host_get(void);
 
 #endif

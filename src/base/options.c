@@ -13,6 +13,7 @@
 #include <tailrace/option.h>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "base/size.h"
 
 #define PREFIX "TAILRACE_"
@@ -21,18 +22,10 @@ typedef struct option {
     const char *variable; /* after the prefix comes the option's name, in either case */
     const char *expected;
     bool (*parse)(const struct option *option, const char *text, void *value);
-    void *value;
+    size_t offset;        /* of its value in tr_options */
     const char *words[3]; /* a choice's value is the index of its word */
     size_t low, high;     /* a count's range */
 } option;
-
-static tr_options values = {
-    .threads = TR_OPTION_AUTO,
-    .pinned_max = TR_OPTION_AUTO,
-    .device_max = TR_OPTION_AUTO,
-    .huge_pages = 1,
-    .direct_io = TR_DIRECT_IO_AUTO,
-};
 
 /* A word, or its index. */
 static bool parse_choice(const option *choice, const char *text, void *value)
@@ -41,7 +34,7 @@ static bool parse_choice(const option *choice, const char *text, void *value)
     tr_parse_count(text, &number);
     for (size_t i = 0; i < TR_COUNT_OF(choice->words) && choice->words[i]; i++) {
         if (number == i || strcasecmp(text, choice->words[i]) == 0) {
-            *(size_t *)value = i;
+            *(atomic_size_t *)value = i;
             return true;
         }
     }
@@ -53,7 +46,7 @@ static bool parse_count(const option *count, const char *text, void *value)
     size_t number;
     if (!tr_parse_count(text, &number) || number < count->low || number > count->high)
         return false;
-    *(size_t *)value = number;
+    *(atomic_size_t *)value = number;
     return true;
 }
 
@@ -61,7 +54,7 @@ static bool parse_auto(const char *text, void *value)
 {
     if (strcasecmp(text, "auto") != 0)
         return false;
-    *(size_t *)value = TR_OPTION_AUTO;
+    *(atomic_size_t *)value = TR_OPTION_AUTO;
     return true;
 }
 
@@ -73,7 +66,11 @@ static bool parse_count_or_auto(const option *count, const char *text, void *val
 static bool parse_size_or_auto(const option *size, const char *text, void *value)
 {
     (void)size;
-    return parse_auto(text, value) || tr_parse_size(text, value);
+    size_t bytes = TR_OPTION_AUTO;
+    if (strcasecmp(text, "auto") != 0 && !tr_parse_size(text, &bytes))
+        return false;
+    *(atomic_size_t *)value = bytes;
+    return true;
 }
 
 static bool parse_folder(const option *folder, const char *text, void *value)
@@ -86,33 +83,52 @@ static bool parse_folder(const option *folder, const char *text, void *value)
     return true;
 }
 
-/* docs/options.md says what each one does. */
-static const option table[] = {
-    {PREFIX "BACKEND", "auto, cuda or host", parse_choice, &values.backend,
-     .words = {"auto", "cuda", "host"}},
-    {PREFIX "DEVICE",
-     "a device number below " TR_STRINGIFY(TR_MAX_DEVICES), parse_count, &values.device,
-                                           .high = TR_MAX_DEVICES - 1},
-     {PREFIX "THREADS",
-      "auto, or 1 to " TR_STRINGIFY(TR_MAX_THREADS), parse_count_or_auto, &values.threads, .low = 1,
-                                    .high = TR_MAX_THREADS},
-      {PREFIX "PINNED_MAX", "auto, or a size such as 512M", parse_size_or_auto,
-       .value = &values.pinned_max},
-      {PREFIX "DEVICE_MAX", "auto, or a size such as 2G", parse_size_or_auto,
-       .value = &values.device_max},
-      {PREFIX "HUGE_PAGES", "on or off", parse_choice, &values.huge_pages, .words = {"off", "on"}},
-      {PREFIX "DIRECT_IO", "auto, on or off", parse_choice, &values.direct_io,
-       .words = {"off", "on", "auto"}},
-      {PREFIX "LOG", "off, info or debug", parse_choice, &values.log,
-       .words = {"off", "info", "debug"}},
-      {PREFIX "SYSROOT", "a folder", parse_folder, .value = values.sysroot},
-      {PREFIX "TRACE_DIR", "a folder", parse_folder, .value = values.trace_dir},
-};
+#define FIELD(name) .offset = offsetof(tr_options, name)
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static atomic_bool fixed;
-static bool set_by_call[TR_COUNT_OF(table)];
-static char bad_variable[TR_ERROR_MAX];
+/* docs/options.md says what each one does. */
+/* clang-format off */
+static const option table[] = {
+    {PREFIX "BACKEND", "auto, cuda or host", parse_choice, FIELD(backend),
+     .words = {"auto", "cuda", "host"}},
+    {PREFIX "DEVICE", "a device number below " TR_STRINGIFY(TR_MAX_DEVICES), parse_count,
+     FIELD(device), .high = TR_MAX_DEVICES - 1},
+    {PREFIX "THREADS", "auto, or 1 to " TR_STRINGIFY(TR_MAX_THREADS), parse_count_or_auto,
+     FIELD(threads), .low = 1, .high = TR_MAX_THREADS},
+    {PREFIX "PINNED_MAX", "auto, or a size such as 512M", parse_size_or_auto, FIELD(pinned_max)},
+    {PREFIX "DEVICE_MAX", "auto, or a size such as 2G", parse_size_or_auto, FIELD(device_max)},
+    {PREFIX "HUGE_PAGES", "on or off", parse_choice, FIELD(huge_pages), .words = {"off", "on"}},
+    {PREFIX "DIRECT_IO", "auto, on or off", parse_choice, FIELD(direct_io),
+     .words = {"off", "on", "auto"}},
+    {PREFIX "LOG", "off, info or debug", parse_choice, FIELD(log),
+     .words = {"off", "info", "debug"}},
+    {PREFIX "SYSROOT", "a folder", parse_folder, FIELD(sysroot)},
+    {PREFIX "TRACE_DIR", "a folder", parse_folder, FIELD(trace_dir)},
+};
+/* clang-format on */
+
+typedef struct settings {
+    tr_options values;
+    pthread_mutex_t lock; /* guards every change */
+    bool in_use;          /* by some copy, which has read the environment */
+    atomic_bool set_by_call[TR_COUNT_OF(table)];
+    char bad_variable[TR_COUNT_OF(table)][TR_ERROR_MAX];
+} settings;
+
+static settings *shared_settings(void)
+{
+    static settings own = {
+        .values = {.threads = TR_OPTION_AUTO,
+                   .pinned_max = TR_OPTION_AUTO,
+                   .device_max = TR_OPTION_AUTO,
+                   .huge_pages = 1,
+                   .direct_io = TR_DIRECT_IO_AUTO},
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    return tr_process_share(TR_SHARED_OPTIONS, &own);
+}
+
+/* Set once this copy has used them. */
+static _Atomic(const tr_options *) used;
 
 static const char *name_of(const option *entry)
 {
@@ -121,38 +137,43 @@ static const char *name_of(const option *entry)
 
 static tailrace_status assign(const option *entry, const char *spelt_as, const char *text)
 {
-    if (!entry->parse(entry, text, entry->value))
+    if (!entry->parse(entry, text, (char *)&shared_settings()->values + entry->offset))
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "%s is \"%.100s\": expected %s", spelt_as,
                        text, entry->expected);
     return TAILRACE_OK;
 }
 
-static void read_environment(void)
+static void start_using(void)
 {
-    pthread_mutex_lock(&lock);
-    for (size_t i = 0; i < TR_COUNT_OF(table); i++) {
+    settings *all = shared_settings();
+    pthread_mutex_lock(&all->lock);
+    for (size_t i = 0; i < TR_COUNT_OF(table) && !all->in_use; i++) {
         const char *text = secure_getenv(table[i].variable);
-        if (!set_by_call[i] && text && *text &&
+        if (!all->set_by_call[i] && text && *text &&
             assign(&table[i], table[i].variable, text) != TAILRACE_OK)
-            snprintf(bad_variable, sizeof bad_variable, "%s", tailrace_last_error());
+            snprintf(all->bad_variable[i], TR_ERROR_MAX, "%s", tailrace_last_error());
     }
-    atomic_store(&fixed, true);
-    pthread_mutex_unlock(&lock);
+    all->in_use = true;
+    atomic_store(&used, &all->values);
+    pthread_mutex_unlock(&all->lock);
 }
 
 const tr_options *tr_options_get(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (!atomic_load_explicit(&fixed, memory_order_acquire))
-        pthread_once(&once, read_environment);
-    return &values;
+    if (!atomic_load_explicit(&used, memory_order_acquire))
+        pthread_once(&once, start_using);
+    return atomic_load_explicit(&used, memory_order_acquire);
 }
 
 tailrace_status tr_options_check(void)
 {
     tr_options_get();
-    if (bad_variable[0])
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "%s", bad_variable);
+    const settings *all = shared_settings();
+    for (size_t i = 0; i < TR_COUNT_OF(table); i++) {
+        if (all->bad_variable[i][0] && !all->set_by_call[i])
+            return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "%s", all->bad_variable[i]);
+    }
     return TAILRACE_OK;
 }
 
@@ -167,14 +188,17 @@ tailrace_status tailrace_option_set(const char *name, const char *value)
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "there is no option \"%.100s\"", name);
 
     tailrace_status status;
-    pthread_mutex_lock(&lock);
-    if (atomic_load(&fixed))
+    settings *all = shared_settings();
+    pthread_mutex_lock(&all->lock);
+    /* A folder's name cannot be changed while another copy may be reading it. */
+    if (atomic_load(&used) || (all->in_use && table[i].parse == parse_folder))
         status = TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,
                          "%s cannot change: options are fixed once Tailrace has started", name);
     else
         status = assign(&table[i], name, value);
-    set_by_call[i] |= status == TAILRACE_OK;
-    pthread_mutex_unlock(&lock);
+    if (status == TAILRACE_OK)
+        all->set_by_call[i] = true;
+    pthread_mutex_unlock(&all->lock);
     return status;
 }
 

@@ -6,13 +6,13 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include <tailrace/version.h>
-
 #include "base/util.h"
+#include "build_key.h"
 
-#define NOTE_NAME "Tailrace"
-#define NOTE_TYPE                                                                                  \
-    (TAILRACE_VERSION_MAJOR * 1000000 + TAILRACE_VERSION_MINOR * 1000 + TAILRACE_VERSION_PATCH)
+/* The state is raw structs, whose layout and meaning may change with any edit. So the note's name
+ * has a hash of the sources. Release 0.1.0 looks for the bare name, and never finds this one. */
+#define NOTE_NAME "Tailrace " TR_BUILD_KEY
+#define NOTE_TYPE 1
 
 typedef struct directory {
     _Atomic(void *) parts[TR_SHARED_PARTS];

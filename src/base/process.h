@@ -1,10 +1,12 @@
 /* One engine per process. A program may hold several copies of Tailrace: the shared library, and
- * the static one inside the executable or a plug-in. Copies of one version share their state. */
+ * the static one inside the executable or a plug-in. Copies that were built from the same sources
+ * share their state and their options; any others keep apart. */
 #ifndef TR_BASE_PROCESS_H
 #define TR_BASE_PROCESS_H
 
 typedef enum tr_shared_part {
-    TR_SHARED_TEAM,
+    TR_SHARED_OPTIONS,
+    TR_SHARED_TEAMS,
     TR_SHARED_CONTEXTS,
     TR_SHARED_STREAMS,
     TR_SHARED_HOST_STREAMS,
@@ -14,6 +16,8 @@ typedef enum tr_shared_part {
     TR_SHARED_TUNERS,
     TR_SHARED_ROUTE_COUNTS,
     TR_SHARED_DRIVER_LOADING,
+    TR_SHARED_IO_THREADS,
+    TR_SHARED_SIDE_STREAMS,
     TR_SHARED_PARTS,
 } tr_shared_part;
 

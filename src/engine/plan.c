@@ -142,6 +142,7 @@ tr_copy_plan tr_plan_copy(const tailrace_device_info *device, size_t threads,
     const bool alone = plan.route == TAILRACE_ROUTE_HOST && request->bytes < MIN_TEAM_HOST_COPY;
     plan.threads = alone ? 1 : tr_min(threads, MAX_THREADS);
     plan.read_ahead = request->cold_source;
+    plan.may_block = request->cold_source;
     plan.block_bytes =
         plan.read_ahead ? MIN_COLD_BLOCK : choose_block(request->bytes, plan.threads);
     plan.min_piece_bytes = MIN_PIECE;
@@ -188,6 +189,7 @@ tr_copy_plan tr_plan_file(const tailrace_device_info *device, size_t threads,
                                                                    : USUAL_STAGING),
         .min_piece_bytes = MIN_PIECE,
         .max_piece_bytes = MAX_PIECE,
+        .may_block = true,
     };
     if (request->pipe)
         plan.threads = 1;

@@ -43,8 +43,9 @@ typedef struct tr_copy_plan {
     bool streaming;  /* stores that bypass the cache */
     bool demotes;    /* a thread pushes its block of the window to the shared cache when done */
     bool read_ahead; /* ask for a block of the source at once, and not fault by fault */
-    size_t variant;  /* that this is, */
-    size_t variants; /* of so many */
+    bool may_block;  /* its tasks may wait for storage */
+    size_t variant;  /* which of the variants this is */
+    size_t variants;
 } tr_copy_plan;
 
 /* `threads` may be busy at once. Routes that depend on the moment are chosen later. */

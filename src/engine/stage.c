@@ -53,6 +53,15 @@ static const tr_copy_loop *loop_for(const tr_copy_plan *plan)
     return plan->streaming ? tr_copy_loop_best() : &tr_copy_loop_plain;
 }
 
+static void open_tasks(tr_task_list *tasks, const tr_copy_plan *plan, tr_task *task, void *context,
+                       size_t count, int node)
+{
+    if (plan->may_block)
+        tr_tasks_open_blocking(tasks, task, context, tr_min(plan->threads, count), node);
+    else
+        tr_tasks_open(tasks, task, context, tr_min(plan->threads, count), node);
+}
+
 static char *staging_address(const staging *s, size_t block)
 {
     return s->area + block % s->staging_blocks * s->blocks.bytes_each;
@@ -220,7 +229,7 @@ static tailrace_status pass_through(const tr_scope *scope, const tr_transfer *tr
     if (2 * plan->caching_lead_bytes <= staging_bytes)
         s.caching_lead = plan->caching_lead_bytes / block_bytes;
     s.threads = tr_min(plan->threads, s.blocks.count);
-    tr_tasks_open(&s.tasks, move_block, &s, s.threads, tr_scope_device(scope)->numa_node);
+    open_tasks(&s.tasks, plan, move_block, &s, s.blocks.count, tr_scope_device(scope)->numa_node);
     tailrace_status status = run(&s);
     tr_tasks_close(&s.tasks);
     for (size_t i = 0; i < MAX_PIECES && s.pieces[i].event; i++)
@@ -295,7 +304,7 @@ tailrace_status tr_move_on_host(const tr_transfer *transfer, const tr_copy_plan 
     const size_t count = move.blocks.count;
 
     tr_task_list tasks;
-    tr_tasks_open(&tasks, move_block_on_host, &move, tr_min(plan->threads, count), TR_NUMA_UNKNOWN);
+    open_tasks(&tasks, plan, move_block_on_host, &move, count, TR_NUMA_UNKNOWN);
     tailrace_status status;
     for (unsigned turns = 0;;) {
         const size_t finished = tr_tasks_finished(&tasks);

@@ -9,3 +9,7 @@ target_link_libraries(plugin PRIVATE tailrace::tailrace_static)
 add_dependencies(test_process plugin tailrace)
 target_compile_definitions(test_process PRIVATE
   PLUGIN_PATH="$<TARGET_FILE:plugin>" SHARED_LIBRARY_PATH="$<TARGET_FILE:tailrace>")
+
+tailrace_add_c_test(other_builds)
+add_dependencies(test_other_builds tailrace)
+target_compile_definitions(test_other_builds PRIVATE SHARED_LIBRARY_PATH="$<TARGET_FILE:tailrace>")

@@ -13,13 +13,18 @@
 
 typedef tailrace_status memcpy_function(void *, const void *, size_t);
 
-static void *load(const char *path, const char *name, memcpy_function **function)
+static void find(void *library, const char *name, void *function)
 {
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     assert_non_null(library);
     void *address = dlsym(library, name);
     assert_non_null(address);
-    memcpy((void *)function, (const void *)&address, sizeof address);
+    memcpy(function, (const void *)&address, sizeof address);
+}
+
+static void *load(const char *path, const char *name, memcpy_function **function)
+{
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    find(library, name, (void *)function);
     return library;
 }
 
@@ -61,8 +66,7 @@ PROCESS_TEST(copies_of_the_library_share_one_engine_and_outlive_dlclose)
     /* An object of one copy is good in another. */
     tailrace_stream *stream = new_stream(true);
     tailrace_status (*wait_in_shared)(tailrace_stream *);
-    void *address = dlsym(shared, "tailrace_stream_wait");
-    memcpy((void *)&wait_in_shared, (const void *)&address, sizeof address);
+    find(shared, "tailrace_stream_wait", (void *)&wait_in_shared);
     assert_ok(wait_in_shared(stream));
     tailrace_stream_destroy(stream);
 
@@ -74,6 +78,20 @@ PROCESS_TEST(copies_of_the_library_share_one_engine_and_outlive_dlclose)
     assert_int_equal(count_threads("tailrace-team"), workers);
     if (sim_find())
         assert_int_equal(sim_find()->counters().registrations, 1);
+}
+
+PROCESS_TEST(copies_that_share_have_one_set_of_options)
+{
+    void *shared = dlopen(SHARED_LIBRARY_PATH, RTLD_NOW | RTLD_LOCAL);
+    __typeof__(&tailrace_option_set) set_in_shared;
+    find(shared, "tailrace_option_set", (void *)&set_in_shared);
+    assert_ok(set_in_shared("device_max", "1M"));
+    assert_buffer_fails(TAILRACE_MEMORY_DEVICE, 64 * TR_MIB, TAILRACE_ERROR_OUT_OF_MEMORY, "");
+
+    /* This copy has started, but the other can still set options, as under the preload. */
+    assert_fails(tailrace_option_set("pinned_max", "1M"), TAILRACE_ERROR_UNSUPPORTED, "fixed");
+    assert_ok(set_in_shared("pinned_max", "1M"));
+    assert_buffer_fails(TAILRACE_MEMORY_PINNED, 64 * TR_MIB, TAILRACE_ERROR_OUT_OF_MEMORY, "");
 }
 
 static atomic_bool stop;
@@ -175,6 +193,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(loading_starts_nothing),
         cmocka_unit_test(copies_of_the_library_share_one_engine_and_outlive_dlclose),
+        cmocka_unit_test(copies_that_share_have_one_set_of_options),
         cmocka_unit_test(a_child_forked_in_mid_copy_gets_an_error_and_the_parent_its_bytes),
         cmocka_unit_test(a_child_of_a_program_that_started_cuda_itself_gets_the_error_too),
         cmocka_unit_test(exit_in_mid_copy_with_live_objects),
