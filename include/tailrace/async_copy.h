@@ -1,4 +1,5 @@
-/* Copies that leave the calling thread free, from and to pageable memory too. */
+/* Copies that leave the calling thread free, from and to pageable memory too. Each is a
+ * background job; async.h has those for all other work. */
 #ifndef TAILRACE_ASYNC_COPY_H
 #define TAILRACE_ASYNC_COPY_H
 

@@ -13,6 +13,7 @@
 #ifndef TAILRACE_TAILRACE_H
 #define TAILRACE_TAILRACE_H
 
+#include <tailrace/async.h>
 #include <tailrace/async_copy.h>
 #include <tailrace/batch.h>
 #include <tailrace/buffer.h>

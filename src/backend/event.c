@@ -98,22 +98,29 @@ tailrace_status tailrace_event_wait(tailrace_event *event)
     return tr_leave(&scope, scope.backend->event_wait(event->handle));
 }
 
-tailrace_status tr_event_await(tailrace_event *event, uint64_t poll_ns)
+tailrace_status tr_event_await_until(tailrace_event *event, uint64_t poll_ns, uint64_t deadline_ns,
+                                     bool *reached)
 {
     const uint64_t start = tr_now_ns();
-    uint64_t age = 0;
-    for (unsigned turns = 0; age < poll_ns || !event->sleeps;) {
-        bool reached = false;
-        TR_TRY(tailrace_event_query(event, &reached));
-        if (reached)
+    for (unsigned turns = 0;;) {
+        TR_TRY(tailrace_event_query(event, reached));
+        const uint64_t now = tr_now_ns();
+        if (*reached || now >= deadline_ns)
             return TAILRACE_OK;
-        age = tr_now_ns() - start;
-        if (age < poll_ns)
+        if (now - start < poll_ns)
             tr_spin(&turns);
-        else if (!event->sleeps)
-            nanosleep(&(struct timespec){0, (long)tr_min(age / NAP_SHARE, MAX_NAP_NS)}, NULL);
+        else
+            nanosleep(&(struct timespec){0, (long)tr_min((now - start) / NAP_SHARE, MAX_NAP_NS)},
+                      NULL);
     }
-    return tailrace_event_wait(event);
+}
+
+tailrace_status tr_event_await(tailrace_event *event, uint64_t poll_ns)
+{
+    bool reached;
+    TR_TRY(tr_event_await_until(event, poll_ns, event->sleeps ? tr_now_ns() + poll_ns : UINT64_MAX,
+                                &reached));
+    return reached ? TAILRACE_OK : tailrace_event_wait(event);
 }
 
 static tailrace_status check_has_time(tailrace_event *event, const char *role)

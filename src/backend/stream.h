@@ -16,4 +16,8 @@ tailrace_status tr_event_create(unsigned flags, tailrace_event **event);
  * wait for the event too. */
 tailrace_status tr_event_await(tailrace_event *event, uint64_t poll_ns);
 
+/* Polls and naps in the same way, until the event is reached or tr_now_ns passes the deadline. */
+tailrace_status tr_event_await_until(tailrace_event *event, uint64_t poll_ns, uint64_t deadline_ns,
+                                     bool *reached);
+
 #endif

@@ -179,7 +179,7 @@ static void *keep_asking(void *copy)
     return NULL;
 }
 
-/* An empty copy needs no courier, but asking after it takes their lock. */
+/* An empty copy needs no I/O thread, but a query takes the lock of those threads. */
 PROCESS_TEST(a_child_forked_while_a_thread_asks_does_not_hang)
 {
     if (!runs_natively())
