@@ -1,15 +1,33 @@
-/* Any number of arrays, copied as one job. */
+/* Any number of arrays, copied as one job: at once, or in the background. */
 #include "native.h"
 
-#include "base/error.h"
+#include <stdatomic.h>
 
-typedef struct parsed_copies {
+#include "async/async.h"
+#include "backend/stream.h"
+#include "base/error.h"
+#include "base/thread.h"
+
+#define BACKGROUND_COPY "tailrace.copy"
+
+/* A wait looks for Ctrl-C this often. */
+#define WAIT_STEP_MS 50
+
+typedef struct batch {
     tailrace_nd_range *ranges;
     tr_py_extents (*extents)[3]; /* what each range points to */
     size_t count;
-} parsed_copies;
+} batch;
 
-static bool parse_copy(PyObject *item, tailrace_nd_range *range, tr_py_extents extents[3])
+typedef struct background_copy {
+    tailrace_async *job;
+    PyObject *keep;        /* the arrays, until the job is seen to have ended */
+    atomic_bool succeeded; /* known without CUDA, which a forked child cannot ask */
+    size_t count;
+    batch batches[];
+} background_copy;
+
+static bool parse_range(PyObject *item, tailrace_nd_range *range, tr_py_extents extents[3])
 {
     if (!PyArg_ParseTuple(item, "O&O&O&O&O&O&", tr_py_to_address, &range->dst, tr_py_to_address,
                           &range->src, tr_py_to_size, &range->element_bytes, tr_py_to_extents,
@@ -23,23 +41,40 @@ static bool parse_copy(PyObject *item, tailrace_nd_range *range, tr_py_extents e
     return true;
 }
 
-/* A failed job is waited for too: its arrays may be freed next. */
-static tailrace_status run(tr_py_call *job, const parsed_copies *copies, void *handle, bool wait)
+/* Free the batch after a failure too. */
+static bool parse_batch(PyObject *list, batch *parsed)
 {
-    const tailrace_batch_options options = tr_py_batch_options(job, handle);
-    tailrace_stream *stream;
-    TR_TRY(tr_py_refuse_capture(handle));
-    TR_TRY(tailrace_stream_wrap(handle, &stream));
-    tailrace_status status = tailrace_memcpy_nd(copies->ranges, copies->count, &options);
-    if (status != TAILRACE_OK) {
-        const tr_error_text cause = tr_error_save();
-        tailrace_stream_wait(stream);
-        tr_error_restore(&cause);
-    } else if (wait) {
-        status = tailrace_stream_wait(stream);
-    }
-    tailrace_stream_destroy(stream);
-    return status;
+    const Py_ssize_t count = PyList_Size(list);
+    *parsed = (batch){tr_py_new(count, sizeof *parsed->ranges),
+                      tr_py_new(count, sizeof *parsed->extents), (size_t)count};
+    bool ok = parsed->ranges && parsed->extents;
+    for (Py_ssize_t i = 0; ok && i < count; i++)
+        ok = parse_range(PyList_GetItem(list, i), &parsed->ranges[i], parsed->extents[i]);
+    return ok;
+}
+
+static void free_batch(const batch *parsed)
+{
+    PyMem_Free(parsed->ranges);
+    PyMem_Free((void *)parsed->extents);
+}
+
+/* A failed copy is waited for too: its arrays may be freed next. */
+static tailrace_status run(const batch *copies, const tailrace_batch_options *options, bool wait)
+{
+    const tailrace_status status = tailrace_memcpy_nd(copies->ranges, copies->count, options);
+    if (status == TAILRACE_OK)
+        return wait ? tailrace_stream_wait(options->stream) : TAILRACE_OK;
+    const tr_error_text cause = tr_error_save();
+    tailrace_stream_wait(options->stream);
+    return tr_fail_as(status, &cause);
+}
+
+static tailrace_status run_now(tr_py_call *call, const batch *copies, void *stream, bool wait)
+{
+    const tailrace_batch_options options = tr_py_batch_options(call, stream);
+    TR_TRY(tr_py_refuse_capture(stream));
+    return run(copies, &options, wait);
 }
 
 TR_PY_FUNCTION(copy)
@@ -51,17 +86,127 @@ TR_PY_FUNCTION(copy)
     if (!PyArg_ParseTuple(args, "iO&O!p", &device, tr_py_to_address, &stream, &PyList_Type, &list,
                           &wait))
         return NULL;
-    const Py_ssize_t count = PyList_Size(list);
-    const parsed_copies copies = {tr_py_new(count, sizeof *copies.ranges),
-                                  tr_py_new(count, sizeof *copies.extents), (size_t)count};
-    bool ok = copies.ranges && copies.extents;
-    for (Py_ssize_t i = 0; ok && i < count; i++)
-        ok = parse_copy(PyList_GetItem(list, i), &copies.ranges[i], copies.extents[i]);
-    tr_py_call job;
-    ok = ok && TR_PY_RUN(&job, device, run(&job, &copies, stream, wait));
-    PyMem_Free(copies.ranges);
-    PyMem_Free((void *)copies.extents);
+    batch copies;
+    tr_py_call call;
+    const bool ok = parse_batch(list, &copies) &&
+                    TR_PY_RUN(&call, device, run_now(&call, &copies, stream, wait));
+    free_batch(&copies);
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
-PyMethodDef tr_py_copy_methods[] = {TR_PY_METHOD(copy), {0}};
+static tailrace_status run_in_background(const tailrace_batch_options *options, void *user)
+{
+    background_copy *copy = user;
+    for (size_t i = 0; i < copy->count; i++)
+        TR_TRY(run(&copy->batches[i], options, true));
+    atomic_store(&copy->succeeded, true);
+    return TAILRACE_OK;
+}
+
+static tailrace_status start(background_copy *copy, void *stream, bool down)
+{
+    tailrace_async_options options = {.work = run_in_background, .user = copy};
+    tr_scope scope;
+    TR_TRY(tr_stream_enter(stream, &scope, &options.stream));
+    return tr_leave(&scope,
+                    tr_async_start(&scope, &options, down ? TR_SIDE_DOWN : TR_SIDE_UP, &copy->job));
+}
+
+/* A copy is still under way here only if an interrupted wait has given up on it. */
+static void free_copy(background_copy *copy)
+{
+    if (copy->job && copy->keep)
+        tailrace_async_cancel(copy->job);
+    tailrace_async_destroy(copy->job);
+    Py_XDECREF(copy->keep);
+    for (size_t i = 0; i < copy->count; i++)
+        free_batch(&copy->batches[i]);
+    PyMem_Free(copy);
+}
+
+static void destroy_capsule(PyObject *capsule)
+{
+    free_copy(PyCapsule_GetPointer(capsule, BACKGROUND_COPY));
+}
+
+TR_PY_FUNCTION(copy_start)
+{
+    int device;
+    int down;
+    void *stream;
+    PyObject *batches;
+    PyObject *keep;
+    if (!PyArg_ParseTuple(args, "iO&O!pO", &device, tr_py_to_address, &stream, &PyList_Type,
+                          &batches, &down, &keep))
+        return NULL;
+    const Py_ssize_t count = PyList_Size(batches);
+    background_copy *copy = tr_py_new(1, sizeof *copy + (size_t)count * sizeof(batch));
+    if (!copy)
+        return NULL;
+    copy->keep = Py_NewRef(keep);
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && i < count; i++)
+        ok = parse_batch(PyList_GetItem(batches, i), &copy->batches[copy->count++]);
+    tr_py_call call;
+    ok = ok && TR_PY_RUN(&call, device, start(copy, stream, down));
+    PyObject *capsule = ok ? PyCapsule_New(copy, BACKGROUND_COPY, destroy_capsule) : NULL;
+    if (!capsule)
+        free_copy(copy);
+    return capsule;
+}
+
+static int to_copy(PyObject *capsule, void *copy)
+{
+    *(background_copy **)copy = PyCapsule_GetPointer(capsule, BACKGROUND_COPY);
+    return !PyErr_Occurred();
+}
+
+TR_PY_FUNCTION(copy_has_ended)
+{
+    background_copy *copy;
+    if (!PyArg_ParseTuple(args, "O&", to_copy, &copy))
+        return NULL;
+    bool done = atomic_load(&copy->succeeded);
+    if (!done && tailrace_async_query(copy->job, &done) == TAILRACE_OK && !done)
+        Py_RETURN_FALSE;
+    Py_CLEAR(copy->keep);
+    Py_RETURN_TRUE;
+}
+
+static tailrace_status await(tr_py_call *call, background_copy *copy, double seconds, bool *ended)
+{
+    const uint64_t start = tr_now_ns();
+    for (*ended = atomic_load(&copy->succeeded); !*ended;) {
+        const double left_ms = 1000 * (seconds - tr_seconds_since(start));
+        const int step_ms = left_ms > WAIT_STEP_MS ? WAIT_STEP_MS
+                            : left_ms > 0          ? (int)left_ms + 1
+                                                   : 0;
+        const tailrace_status status = tailrace_async_wait(copy->job, step_ms);
+        *ended = status != TAILRACE_ERROR_TIMEOUT;
+        if (*ended)
+            return status;
+        if (step_ms == 0)
+            break;
+        if (!tr_py_progress(0, 0, call))
+            return TR_FAIL(TAILRACE_ERROR_CANCELLED, "the wait was interrupted");
+    }
+    return TAILRACE_OK;
+}
+
+TR_PY_FUNCTION(copy_wait)
+{
+    background_copy *copy;
+    double seconds;
+    bool ended = false;
+    tr_py_call call;
+    if (!PyArg_ParseTuple(args, "O&d", to_copy, &copy, &seconds) ||
+        !TR_PY_RUN(&call, TR_PY_ANY_DEVICE, await(&call, copy, seconds, &ended)))
+        return NULL;
+    return PyBool_FromLong(ended);
+}
+
+PyMethodDef tr_py_copy_methods[] = {TR_PY_METHOD(copy),
+                                    TR_PY_METHOD(copy_start),
+                                    TR_PY_METHOD(copy_has_ended),
+                                    TR_PY_METHOD(copy_wait),
+                                    {0}};

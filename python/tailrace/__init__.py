@@ -7,7 +7,7 @@ Without a GPU the CPU is the device.
 
 import atexit as _atexit
 
-from tailrace import _native
+from tailrace import _native, _transfer
 from tailrace._array import Array
 from tailrace._copy import copy, copy_async, to_device, to_device_async, to_host, to_host_async
 from tailrace._files import load, save
@@ -38,4 +38,6 @@ __all__ = [
 ]
 __version__: str = _native.version
 
+# These run in the reverse order.
 _atexit.register(_native.stop_other_threads)
+_atexit.register(_transfer.wait_for_all)

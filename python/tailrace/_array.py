@@ -12,7 +12,7 @@ import numpy.typing as npt
 
 from tailrace import _native
 from tailrace._dtypes import DType
-from tailrace._streams import DEFAULT, Lane, current_streams, handle_of, has_gpu
+from tailrace._streams import DEFAULT, Stream, current_streams, handle_of, has_gpu
 from tailrace._view import Shape, View, dense_strides
 
 DL_CPU, DL_CUDA, DL_PINNED, DL_MANAGED = 1, 2, 3, 13
@@ -40,17 +40,17 @@ class _Memory:
     streams: dict[int, object]  # but for the default one, those that it was handed out on
     shared: bool = False  # whether it was handed out for kernels
 
-    def lanes(self) -> list[Lane]:
+    def all_streams(self) -> list[Stream]:
         """Those that may have work on it. A taker may have changed its stream since."""
         if self.shared:
             self.streams.update(current_streams(self.device))
-        return [Lane(self.device, stream) for stream in (*self.streams, DEFAULT)]
+        return [Stream(self.device, stream) for stream in (*self.streams, DEFAULT)]
 
     def share_on(self, stream: int | None) -> None:
         """Tailrace's own work on it is complete, but not so an earlier taker's."""
         if self.shared and stream is not None:
-            for lane in self.lanes():
-                Lane(self.device, stream).follow(lane)
+            for earlier in self.all_streams():
+                Stream(self.device, stream).follow(earlier)
         self.streams.update(current_streams(self.device))
         self.shared = True
 
@@ -164,7 +164,7 @@ class Array:
         if not self._memory.host:
             raise TypeError(f"the CPU cannot reach {self.kind} memory: use tailrace.to_host")
         if self._memory.shared:
-            Lane.behind([view_of_array(self)], None).copy([])
+            Stream.behind([view_of_array(self)], None).copy([])
         shared = view_of_array(self).as_raw_numpy().view(self._dtype.numpy())
         return shared.copy() if copy else shared
 
@@ -225,7 +225,7 @@ class Array:
 
 def _new_from(source: View, kind: str, device: int) -> Array:
     made = allocate(source.shape, source.dtype, kind, device)
-    Lane.behind([source], None, device).copy([(view_of_array(made), source)])
+    Stream.behind([source], None, device).copy([(view_of_array(made), source)])
     return made
 
 
@@ -246,7 +246,7 @@ def view_of_array(array: Array, fresh: bool = False) -> View:
     view = View(array, address, array._shape, array._strides, array._dtype)
     if memory.gpu:
         view.device = memory.device
-        view.streams = () if fresh else tuple(lane.stream for lane in memory.lanes())
+        view.streams = () if fresh else tuple(stream.handle for stream in memory.all_streams())
     return view
 
 

@@ -12,7 +12,7 @@ from tailrace._array import allocate, view_of_array
 from tailrace._dtypes import DType
 from tailrace._frameworks import Maker, check_framework
 from tailrace._protocols import view_of
-from tailrace._streams import Lane, choose_device, handle_of
+from tailrace._streams import Stream, choose_device, handle_of
 from tailrace._view import Shape, View
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -67,17 +67,17 @@ def _host_copy(view: View, device: int, fortran: bool = False) -> View:
     return view_of_array(allocate(view.shape, view.dtype, "pageable", device, fortran))
 
 
-def _read(tensors: object, targets: list[tuple[Stored, View]], lane: Lane) -> None:
+def _read(tensors: object, targets: list[tuple[Stored, View]], stream: Stream) -> None:
     """A target that is not laid out as the file is gets its tensor by way of the host."""
     direct = [(t.number, view.address) for t, view in targets if view.is_dense(t.fortran)]
-    _native.tensors_read(lane.device, lane.stream, tensors, direct)
+    _native.tensors_read(stream.device, stream.handle, tensors, direct)
     for tensor, view in targets:
         if not view.is_dense(tensor.fortran):
-            dense = _host_copy(view, lane.device, tensor.fortran)
+            dense = _host_copy(view, stream.device, tensor.fortran)
             _native.tensors_read(
-                lane.device, lane.stream, tensors, [(tensor.number, dense.address)]
+                stream.device, stream.handle, tensors, [(tensor.number, dense.address)]
             )
-            lane.copy([(view, dense)])
+            stream.copy([(view, dense)])
 
 
 def _targets_in(
@@ -136,13 +136,13 @@ def load(
                 needed = "an array" if npy else "a dict"
                 raise TypeError(f"out must be {needed} for {os.fsdecode(path)}")
             targets = _targets_in({"": out} if npy else out, stored, keys, handle, path)
-            _read(tensors, targets, Lane.behind([view for _, view in targets], handle))
+            _read(tensors, targets, Stream.behind([view for _, view in targets], handle))
             return out
 
         maker = Maker(framework, kind, choose_device(None if on_cpu else device, handle), False)
         chosen = _select(stored, keys, path)
         targets = [(t, maker.empty(*t.shape_and_dtype(), t.fortran)) for t in chosen]
-        _read(tensors, targets, Lane.behind([view for _, view in targets], handle, maker.device))
+        _read(tensors, targets, Stream.behind([view for _, view in targets], handle, maker.device))
     finally:
         _native.tensors_close(tensors)
     loaded = {tensor.name: maker.finish(view) for tensor, view in targets}
@@ -193,12 +193,12 @@ def save(
         name: view_of(array, handle, "data" if npy else f"data[{name!r}]")
         for name, array in arrays.items()
     }
-    lane = Lane.behind(list(views.values()), handle)
+    stream = Stream.behind(list(views.values()), handle)
     packed = {
-        name: _host_copy(view, lane.device)
+        name: _host_copy(view, stream.device)
         for name, view in views.items()
         if not view.is_dense() and not (npy and view.is_dense(fortran=True))
     }
-    lane.copy((view, views[name]) for name, view in packed.items())
+    stream.copy((view, views[name]) for name, view in packed.items())
     described = [_describe(name, view) for name, view in (views | packed).items()]
-    _native.tensors_save(lane.device, lane.stream, os.fsencode(path), npy, described, pairs)
+    _native.tensors_save(stream.device, stream.handle, os.fsencode(path), npy, described, pairs)

@@ -12,7 +12,7 @@ import numpy as np
 from tailrace._array import HOST_KINDS, allocate, check_kind, view_of_array
 from tailrace._dtypes import DType
 from tailrace._protocols import view_of
-from tailrace._streams import DEFAULT, Lane, has_gpu
+from tailrace._streams import DEFAULT, Stream, has_gpu
 from tailrace._view import Shape, View, dense_strides
 
 FRAMEWORKS = ("numpy", "torch", "cupy", "jax")
@@ -23,14 +23,14 @@ def check_framework(framework: str | None) -> None:
         raise ValueError(f"a framework is one of {', '.join(FRAMEWORKS)}; not {framework!r}")
 
 
-def current_lane(framework: str | None, device: int) -> Lane:
+def current_stream(framework: str | None, device: int) -> Stream:
     """Where the framework's next kernel will run."""
     stream = DEFAULT
     if framework == "torch" and has_gpu():
         stream = importlib.import_module("torch").cuda.current_stream(device).cuda_stream
     elif framework == "cupy":
         stream = importlib.import_module("cupy").cuda.get_current_stream(device).ptr
-    return Lane(device, stream)
+    return Stream(device, stream)
 
 
 def _start_torch_on_gpu() -> None:

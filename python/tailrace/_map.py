@@ -22,9 +22,9 @@ import numpy as np
 from tailrace import _native
 from tailrace._array import Array
 from tailrace._files import Path, check_suffix, open_tensors
-from tailrace._frameworks import Maker, check_framework, current_lane
+from tailrace._frameworks import Maker, check_framework, current_stream
 from tailrace._protocols import framework_of, view_of
-from tailrace._streams import Lane, choose_device, has_gpu
+from tailrace._streams import Stream, choose_device, has_gpu
 from tailrace._view import View, dense_strides
 
 # The chunk whose result tells what the output is to be.
@@ -150,7 +150,7 @@ def _check_arrays(sources: list[_End], outputs: list[_End]) -> int:
 class _Run:
     fn: Callable[..., Any]
     maker: Maker
-    lane: Lane  # the function's
+    stream: Stream  # the function's
     sources: list[_End]
     outputs: list[_End] = dataclasses.field(default_factory=list)
 
@@ -162,8 +162,8 @@ class _Run:
             )
             arguments.append(own)
             pairs.append((own.as_bytes(), chunk.as_bytes(-1)) if end.swapped else (own, chunk))
-        # Only PyTorch and CuPy are known to work on the lane.
-        self.lane.copy(pairs, wait=self.maker.framework not in ("torch", "cupy") or not has_gpu())
+        # Only PyTorch and CuPy are known to work on that stream.
+        self.stream.copy(pairs, wait=self.maker.framework not in ("torch", "cupy") or not has_gpu())
         return self.fn(*(self.maker.finish(own) for own in arguments))
 
     def store(self, returned: Any, chunks: list[View]) -> None:
@@ -172,17 +172,17 @@ class _Run:
             raise ValueError(
                 f"fn returned {len(results)} arrays, but there are {len(chunks)} to fill"
             )
-        views = [view_of(result, self.lane.stream, name) for result, name in results]
+        views = [view_of(result, self.stream.handle, name) for result, name in results]
         for view, (_, name), chunk, end in zip(views, results, chunks, self.outputs, strict=True):
             view.require_like(chunk.shape, chunk.dtype, name, f"its part of {end.name}")
-        self.lane.follow_work_on(views)
+        self.stream.follow_work_on(views)
         freed_in_turn = all(
             (isinstance(result, Array) or framework_of(result) in ("torch", "cupy"))
-            and view.device == self.lane.device
-            and self.lane.stream in view.streams
+            and view.device == self.stream.device
+            and self.stream.handle in view.streams
             for view, (result, _) in zip(views, results, strict=True)
         )
-        self.lane.copy(zip(chunks, views, strict=True), wait=not freed_in_turn)
+        self.stream.copy(zip(chunks, views, strict=True), wait=not freed_in_turn)
 
     def step(self, first: int, count: int, inputs: Sequence[int], outputs: Sequence[int]) -> None:
         """The addresses are those of the piped arrays' chunks."""
@@ -203,15 +203,15 @@ class _Run:
         outputs = [end.from_row(start) for end in self.outputs if end.piped]
 
         def launch(first: int, count: int, stream: int, *addresses: Sequence[int]) -> None:
-            chunk = Lane(self.lane.device, stream)
-            self.lane.follow(chunk)
+            chunk = Stream(self.stream.device, stream)
+            self.stream.follow(chunk)
             try:
                 self.step(start + first, count, *addresses)
             finally:
-                chunk.follow(self.lane)
+                chunk.follow(self.stream)
 
         if inputs or outputs:
-            device, stream, _ = self.lane
+            device, stream, _ = self.stream
             _native.pipeline_run(
                 device, stream, launch, rows - start, inputs, outputs, chunk_rows, device_memory
             )
@@ -221,7 +221,7 @@ class _Run:
 
     def rows_within(self, size: int, device_memory: int) -> int:
         """For a chunk of up to `size` bytes in each array."""
-        used, _, budget = _native.pool_describe(self.lane.device, False)
+        used, _, budget = _native.pool_describe(self.stream.device, False)
         room = (device_memory or budget - used) // _CHUNKS_ON_DEVICE
         widths = [max(end.row_bytes, 1) for end in self.sources + self.outputs]
         return max(min(size // max(widths), room // sum(widths)), 1)
@@ -241,9 +241,9 @@ class _Run:
 
         rows = self.sources[0].view.shape[0]
         like_source = framework_of(self.sources[0].view.owner) == "torch"
-        maker = Maker("torch" if like_source else "numpy", "pageable", self.lane.device)
+        maker = Maker("torch" if like_source else "numpy", "pageable", self.stream.device)
         for (result, name), (out, out_name) in zip(results, given, strict=True):
-            view = view_of(result, self.lane.stream, name)
+            view = view_of(result, self.stream.handle, name)
             if view.shape[:1] != (count,):
                 raise ValueError(f"{name} has the shape {view.shape}, but fn got {count} rows")
             if out is None:
@@ -253,8 +253,8 @@ class _Run:
                 self.outputs.append(_End(out_name, view_of(out, None, out_name)))
                 first = self.outputs[-1].view.rows(0, count)
                 view.require_like(first.shape, first.dtype, name, f"its part of {out_name}")
-            self.lane.follow_work_on([view])
-            self.lane.copy([(first, view)])
+            self.stream.follow_work_on([view])
+            self.stream.copy([(first, view)])
             if _is_path(out):
                 self.outputs.append(_new_file(out, out_name, rows, first, files))
         made = tuple(end.view.owner for end in self.outputs)
@@ -300,8 +300,8 @@ def map(
         views = [end.view for end in sources + outputs]
         framework = framework or _choose_framework([thing for thing, _ in _named(src, "src")])
         maker = Maker(framework, "device", choose_device(device, None, views))
-        run = _Run(fn, maker, current_lane(framework, maker.device), sources)
-        run.lane.follow_work_on(views)
+        run = _Run(fn, maker, current_stream(framework, maker.device), sources)
+        run.stream.follow_work_on(views)
 
         start, made = 0, None
         if out is not None and len(outputs) == len(wanted):
@@ -310,7 +310,7 @@ def map(
             start = min(rows, chunk_rows or run.rows_within(_FIRST_CHUNK_BYTES, budget))
             made = run.first_chunk(start, out, files)
         run.from_row(start, chunk_rows or run.best_rows(budget), budget)
-        run.lane.copy([])
+        run.stream.copy([])
         for end in run.outputs:
             if end.file:
                 _native.file_commit(end.file)

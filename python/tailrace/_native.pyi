@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 _Ints: TypeAlias = tuple[int, ...]
+# The two addresses, an element's size, the shape, and the strides of each end.
+Range: TypeAlias = tuple[int, int, int, _Ints, _Ints, _Ints]
 
 version: str
 
@@ -31,11 +33,19 @@ def trim(device: int, /) -> None: ...
 def pool_describe(device: int, pinned: bool, /) -> tuple[int, int, int]:
     """The bytes that are used, those that are kept, and the budget."""
 
-def copy(
-    device: int, stream: int, ranges: list[tuple[int, int, int, _Ints, _Ints, _Ints]], wait: bool, /
-) -> None:
-    """A range is the two addresses, an element's size, the shape, and the strides of each."""
+def copy(device: int, stream: int, ranges: list[Range], wait: bool, /) -> None: ...
+def copy_start(
+    device: int, stream: int, batches: list[list[Range]], down: bool, keep: object, /
+) -> object:
+    """A background job behind the stream. It holds `keep` until it is seen to have ended.
 
+    Jobs of one stream and one value of `down` run in order.
+    """
+
+def copy_wait(copy: object, seconds: float, /) -> bool:
+    """Whether it has ended in time. Raises its error."""
+
+def copy_has_ended(copy: object, /) -> bool: ...
 def dlpack_take(
     capsule: object, /
 ) -> tuple[object, int, tuple[int, int, int], _Ints, _Ints | None, bool]:

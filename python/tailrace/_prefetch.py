@@ -1,6 +1,7 @@
 """Batches that are on the device before they are asked for."""
 
 import atexit
+import math
 import operator
 import os
 import queue
@@ -14,7 +15,7 @@ from tailrace import _native
 from tailrace._copy import job_into_new
 from tailrace._frameworks import Maker, check_framework
 from tailrace._protocols import framework_of, is_array
-from tailrace._streams import Lane, choose_device
+from tailrace._streams import Stream, choose_device
 
 # How long a feeder that was told to stop is waited for. Its iterable may block for ever.
 _PATIENCE_SECONDS = 0.5
@@ -41,7 +42,7 @@ class _Feeder(threading.Thread):
         self.room = threading.Semaphore(depth)
         self.ready: queue.SimpleQueue[Callable[[], Any] | BaseException | None]
         self.ready = queue.SimpleQueue()
-        self._lane = Lane.create(device)
+        self._stream = Stream.create(device)
         self._framework = framework
         self._batches = iter(source)  # here, as a DataLoader may fork and set signal handlers
 
@@ -51,15 +52,15 @@ class _Feeder(threading.Thread):
     def _send(self, batch: Any) -> None:
         """The copy ends before the next batch is taken, which may reuse this one's memory."""
         if not self.stopping:
-            lane = self._lane
-            job = job_into_new(batch, "batch", lane.stream, lane.device, self._maker_for, _travels)
-            job.copy_on(job.lane())
+            device, stream, _ = self._stream
+            job = job_into_new(batch, "batch", stream, device, self._maker_for, _travels)
+            _native.copy_wait(job.turn().start_copy(job.steps), math.inf)
             self.ready.put(job.finish)
 
     def run(self) -> None:
         try:
             # Else the iterable, and PyTorch as it restores a stream, would start on the first GPU.
-            _native.device_select(self._lane.device)
+            _native.device_select(self._stream.device)
             while self.room.acquire() and not self.stopping:
                 self._send(next(self._batches))
         except StopIteration:

@@ -84,43 +84,53 @@ def current_streams(device: int) -> dict[int, object]:
     return {handle: stream for handle, stream in found.items() if handle > PER_THREAD}
 
 
-class Lane(NamedTuple):
+def _ranges(pairs: Iterable[Pair]) -> "list[_native.Range]":
+    return [
+        (dst.address, src.address, src.dtype.itemsize, src.shape, dst.strides, src.strides)
+        for dst, src in pairs
+    ]
+
+
+class Stream(NamedTuple):
     """The stream that a job runs on."""
 
     device: int
-    stream: int
+    handle: int
     owner: object = None
 
     @staticmethod
-    def create(device: int) -> "Lane":
+    def create(device: int) -> "Stream":
         """One that waits for no other stream unless it is told to."""
         owner, stream = _native.stream_create(device)
-        return Lane(device, stream, owner)
+        return Stream(device, stream, owner)
 
     @staticmethod
-    def behind(views: Sequence[View], stream: int | None, device: int | None = None) -> "Lane":
+    def behind(views: Sequence[View], stream: int | None, device: int | None = None) -> "Stream":
         """The given stream, or else one that the arrays name, behind all work on the arrays."""
         given = (stream or DEFAULT) > PER_THREAD
         device = choose_device(None if given else device, stream, views)
         if stream is None:
             named = (s for view in views if view.device == device for s in view.streams)
             stream = next(named, DEFAULT)
-        lane = Lane(device, stream)
-        lane.follow_work_on(views)
-        return lane
+        chosen = Stream(device, stream)
+        chosen.follow_work_on(views)
+        return chosen
 
-    def follow(self, earlier: "Lane") -> None:
+    def follow(self, earlier: "Stream") -> None:
         if earlier[:2] != self[:2]:
-            _native.stream_follow(self.device, self.stream, earlier.device, earlier.stream)
+            _native.stream_follow(self.device, self.handle, earlier.device, earlier.handle)
 
     def follow_work_on(self, views: Iterable[View]) -> None:
-        for lane in {Lane(v.device, s) for v in views if v.device is not None for s in v.streams}:
-            self.follow(lane)
+        named = {Stream(v.device, s) for v in views if v.device is not None for s in v.streams}
+        for earlier in named:
+            self.follow(earlier)
 
     def copy(self, pairs: Iterable[Pair], wait: bool = True) -> None:
         """Without `wait`, GPU memory must outlive the copy in the stream's order."""
-        ranges = [
-            (dst.address, src.address, src.dtype.itemsize, src.shape, dst.strides, src.strides)
-            for dst, src in pairs
-        ]
-        _native.copy(self.device, self.stream, ranges, wait)
+        _native.copy(self.device, self.handle, _ranges(pairs), wait)
+
+    def start_copy(self, steps: list[list[Pair]]) -> object:
+        """A background job that copies the batches in turn, and keeps them alive meanwhile."""
+        down = any(dst.device is None for step in steps for dst, _ in step)
+        batches = [_ranges(step) for step in steps]
+        return _native.copy_start(self.device, self.handle, batches, down, steps)

@@ -1,5 +1,6 @@
 import concurrent.futures
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,6 +58,17 @@ def test_a_dropped_handle_keeps_temporaries_until_the_copy_is_done(driver, no_le
         assert watched() is not None
     gone.result(30)
     assert_same(destination, expected)
+
+
+def test_copies_start_no_thread_of_their_own(driver):
+    stream, source = driver.stream(), noise(100)
+    tailrace.to_device_async(source, stream=stream).wait()
+    with driver.held_shut(stream):
+        threads = len(list(Path("/proc/self/task").iterdir()))
+        transfers = [tailrace.to_device_async(source, stream=stream) for _ in range(400)]
+        assert len(list(Path("/proc/self/task").iterdir())) <= threads + 1
+    for transfer in transfers:
+        assert_same(transfer.wait(), source)
 
 
 def test_the_gil_is_released_while_a_copy_waits(driver):
