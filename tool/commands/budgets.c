@@ -1,5 +1,7 @@
 #include "tool/commands/budgets.h"
 
+#include <malloc.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 #include <tailrace/option.h>
@@ -9,9 +11,11 @@
 #include "base/size.h"
 #include "file/file.h"
 #include "tool/common/cli.h"
+#include "tool/ops/address_space.h"
 #include "tool/ops/host_share.h"
 
 #define MIN_HOST_MEMORY TR_MIB
+#define SMALL_STACK_BYTES TR_MIB
 
 /* The ring takes a smaller size from the pinned budget. */
 static void fit_ring(size_t host_memory)
@@ -60,6 +64,26 @@ static const char *default_folder(tr_budgets *budgets, const tailrace_file *outp
     return "/var/tmp";
 }
 
+/* Under `ulimit -v`, memory counts even if it is never touched. A sort maps up to twice its budget,
+ * and half of the space is left for all else. By default each thread would reserve a stack of 8 MiB
+ * and an arena of 64 MiB, so those are cut down. */
+static void fit_address_space(tr_budgets *budgets)
+{
+    const size_t left = tr_address_space_left();
+    if (left == SIZE_MAX)
+        return;
+    mallopt(M_ARENA_MAX, 1);
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, SMALL_STACK_BYTES);
+    pthread_setattr_default_np(&small);
+    pthread_attr_destroy(&small);
+
+    const size_t stacks = tr_host_get()->threads * SMALL_STACK_BYTES;
+    const size_t most = tr_max(tr_minus(left, stacks) / 4, MIN_HOST_MEMORY);
+    budgets->host_memory = tr_min(budgets->host_memory, most);
+}
+
 bool tr_budgets_settle(tr_budgets *budgets, const tr_output *output)
 {
     const tr_host *host = tr_host_get();
@@ -69,6 +93,7 @@ bool tr_budgets_settle(tr_budgets *budgets, const tr_output *output)
     /* More could not be mapped. */
     budgets->host_memory =
         tr_min(budgets->host_memory, tr_max(host->memory_total, MIN_HOST_MEMORY));
+    fit_address_space(budgets);
 
     if (!budgets->temp_folder) {
         budgets->temp_folder = default_folder(budgets, output->file);

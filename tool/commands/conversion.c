@@ -1,12 +1,16 @@
 #include "tool/commands/conversion.h"
 
 #include "base/thread.h"
+#include "file/file.h"
 #include "tool/common/progress.h"
 
 error_t tr_conversion_parse(int key, char *value, struct argp_state *state)
 {
     tr_conversion *files = state->input;
     switch (key) {
+    case TR_KEY_DURABLE:
+        files->durable = true;
+        return 0;
     case ARGP_KEY_ARG:
         *(state->arg_num == 0 ? &files->in_path : &files->out_path) = value;
         return 0;
@@ -22,6 +26,17 @@ error_t tr_conversion_parse(int key, char *value, struct argp_state *state)
 bool tr_conversion_start_device(tr_conversion *files)
 {
     return tr_cli_device(&files->device_number, &files->device);
+}
+
+bool tr_conversion_commit(tr_conversion *files)
+{
+    const tr_input *input = &files->input;
+    uint64_t size = input->size;
+    if (input->is_file && !tr_cli_check(NULL, tr_file_size(input->file, &size)))
+        return false;
+    if (size < input->size)
+        return TR_CLI_FAIL(input->name, "cut off while it was being read");
+    return tr_output_check(tailrace_file_commit(files->output.file, files->durable));
 }
 
 static void report(const tr_converter *converter, const tr_conversion *files, tr_cli_flags flags,

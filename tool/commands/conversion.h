@@ -12,6 +12,7 @@ typedef struct tr_conversion {
     const char *out_path;
     tr_input input;
     tr_output output;
+    bool durable;
     int device_number;
     tailrace_device_info device;
     bool input_in_use; /* by a thread that was left behind, so that it stays open */
@@ -29,11 +30,24 @@ typedef struct tr_converter {
     void (*clean_up)(void *state);
 } tr_converter;
 
-/* Takes ARGP_KEY_ARG and ARGP_KEY_END. */
+enum {
+    TR_KEY_DURABLE = 0x900, /* clear of the subcommands' own */
+};
+
+/* A row for a subcommand's table of options. */
+/* clang-format off */
+#define TR_CONVERSION_OPTIONS                                                                      \
+    {"durable", TR_KEY_DURABLE, .doc = "End only when OUT is on the disk, and safe from a power cut"}
+/* clang-format on */
+
+/* Takes that flag, ARGP_KEY_ARG and ARGP_KEY_END. */
 error_t tr_conversion_parse(int key, char *value, struct argp_state *state);
 
 /* Starts the back end. Call it once all that can be refused without it has been. */
 bool tr_conversion_start_device(tr_conversion *files);
+
+/* Gives the output its name, unless the input has shrunk since it was opened. */
+bool tr_conversion_commit(tr_conversion *files);
 
 /* Returns the exit status. */
 int tr_conversion_main(const tr_converter *converter, tr_conversion *files, int argc, char **argv);

@@ -2,6 +2,7 @@
  * writes what comes out. */
 #include <pthread.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/size.h"
 #include "file/file.h"
@@ -42,13 +43,14 @@ static const struct argp_option options[] = {
     {"pixel-format", KEY_PIXEL_FORMAT, "NAME",
      .doc = "That of raw frames, as ffmpeg names it: yuv420p, yuv422p10le, nv12, gray, rgb24, rgba "
             "and their like"},
+    TR_CONVERSION_OPTIONS,
     {0},
 };
 
 static bool parse_filter(const char *text, tr_filter_kind *kind)
 {
     for (*kind = 0; tr_filter_name(*kind); ++*kind) {
-        if (strcmp(text, tr_filter_name(*kind)) == 0)
+        if (strcasecmp(text, tr_filter_name(*kind)) == 0)
             return true;
     }
     return false;
@@ -63,7 +65,7 @@ static error_t parse(int key, char *value, struct argp_state *state)
         if (!parse_filter(value, &work->kind))
             tr_cli_wrong_usage(state, "--filter is \"%s\": expected copy, gray, blur or sobel",
                                value);
-        work->filter_name = value;
+        work->filter_name = tr_filter_name(work->kind);
         return 0;
     case KEY_SIZE:
         work->video.raw = tr_cli_parse_pair(value, &picture->width, &picture->height);
@@ -189,14 +191,16 @@ static void report_line(const void *state, double seconds, FILE *stream)
 }
 
 /* The frames before a broken one are kept, unless they would replace the input and all that comes
- * after it there. */
+ * after it there. A file that could not be read to its end gives no output at all. */
 static bool keep_output(job *work)
 {
+    if (work->video.read_failed)
+        return false;
     if (work->input_broken && work->files.output.file->replaces_source)
         return TR_CLI_FAIL(work->files.output.name,
                            "left as it was; name another OUT to keep the frames "
                            "before the broken one");
-    return tr_output_commit(&work->files.output) && !work->input_broken;
+    return tr_conversion_commit(&work->files) && !work->input_broken;
 }
 
 static bool run(void *state)

@@ -30,6 +30,7 @@ static const struct argp_option options[] = {
     {"flatten", KEY_FLATTEN,
      .doc = "Sort all elements into one dimension, as np.sort(a, axis=None) does"},
     TR_BUDGETS_OPTIONS,
+    TR_CONVERSION_OPTIONS,
     {0},
 };
 
@@ -43,6 +44,7 @@ static error_t parse(int key, char *value, struct argp_state *state)
     case KEY_FLATTEN:
         work->flatten = true;
         return 0;
+    case TR_KEY_DURABLE:
     case ARGP_KEY_ARG:
     case ARGP_KEY_END:
         return tr_conversion_parse(key, value, state);
@@ -151,7 +153,7 @@ static bool run(void *state)
     else
         tr_progress_begin("Sorting %s", tr_format_size(sort.bytes).text);
     return (tr_sort_rows_are_short(&sort) ? sort_short_rows : sort_on_device)(work, &sort) &&
-           tr_output_commit(&work->files.output);
+           tr_conversion_commit(&work->files);
 }
 
 static void report_json(const void *state, tr_json *json)

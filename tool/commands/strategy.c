@@ -1,5 +1,6 @@
 #include "tool/commands/strategy.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "backend/backend.h"
@@ -9,8 +10,11 @@
 
 bool tr_strategy_find(const char *name, tailrace_schedule *schedule)
 {
+    char usual[32] = "";
+    for (size_t i = 0; name[i] && i < sizeof usual - 1; i++)
+        usual[i] = (char)(name[i] == '_' ? '-' : tolower((unsigned char)name[i]));
     *schedule = TAILRACE_SCHEDULE_SEQUENTIAL;
-    return strcmp(name, STANDARD) == 0 || tailrace_schedule_find(name, schedule) == TAILRACE_OK;
+    return strcmp(usual, STANDARD) == 0 || tailrace_schedule_find(usual, schedule) == TAILRACE_OK;
 }
 
 const char *tr_strategy_name(tailrace_schedule schedule)

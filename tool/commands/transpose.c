@@ -34,6 +34,7 @@ static const struct argp_option options[] = {
     {"dtype", KEY_DTYPE, "TYPE", .doc = TR_ARRAY_DTYPE_HELP},
     {"shape", KEY_SHAPE, "RxC", .doc = "A raw file's rows and columns"},
     TR_BUDGETS_OPTIONS,
+    TR_CONVERSION_OPTIONS,
     {0},
 };
 
@@ -60,6 +61,7 @@ static error_t parse(int key, char *value, struct argp_state *state)
         if ((npy->dimensions > 0) != (work->array.raw_dtype != NULL))
             tr_cli_wrong_usage(state, "a raw file needs both --dtype and --shape");
         return 0;
+    case TR_KEY_DURABLE:
     case ARGP_KEY_ARG:
         return tr_conversion_parse(key, value, state);
     default:
@@ -95,10 +97,10 @@ static bool copy_as_it_is(job *work)
                                        .memory_bytes =
                                            tr_host_share_of(work->budgets.host_memory).data_bytes,
                                        .progress = tr_progress_update};
-    size_t poured;
+    size_t copied;
     return tr_output_write(&files->output, work->array.result_header, data.dst_offset) &&
-           tr_output_check(tr_file_copy(&data, &poured)) &&
-           (poured == data.bytes ||
+           tr_output_check(tr_file_copy(&data, &copied)) &&
+           (copied == data.bytes ||
             TR_CLI_FAIL(files->input.name, "cut off while it was being read"));
 }
 
@@ -137,7 +139,7 @@ static bool run(void *state)
         return false;
     tr_progress_begin("Transposing %s", tr_format_size(work->bytes).text);
     return (work->array.npy.fortran_order ? copy_as_it_is(work) : transpose(work)) &&
-           tr_output_commit(&files->output);
+           tr_conversion_commit(files);
 }
 
 static void report_json(const void *state, tr_json *json)

@@ -5,6 +5,18 @@
 
 #include "tool/common/cli.h"
 
+/* A file that ends before the size it was opened with has shrunk. That is not the video's end. */
+static bool read_input(tr_video_file *video, char *dst, size_t bytes, size_t *got)
+{
+    tr_input *input = video->input;
+    video->read_failed = !tr_input_read(input, dst, bytes, got);
+    if (!video->read_failed && *got < bytes && input->is_file && input->offset < input->size) {
+        tr_cli_error(input->name, "cut off while it was being read");
+        video->read_failed = true;
+    }
+    return !video->read_failed;
+}
+
 static bool read_bytes(tr_video_file *video, char *dst, size_t bytes, size_t *got)
 {
     const size_t held = video->ahead ? tr_min(bytes, video->ahead_bytes - video->ahead_taken) : 0;
@@ -14,7 +26,7 @@ static bool read_bytes(tr_video_file *video, char *dst, size_t bytes, size_t *go
         if (video->ahead_taken == video->ahead_bytes)
             tr_video_file_close(video);
     }
-    if (!tr_input_read(video->input, dst + held, bytes - held, got))
+    if (!read_input(video, dst + held, bytes - held, got))
         return false;
     *got += held;
     return true;
@@ -89,7 +101,7 @@ static tr_video_result look_at_first_frame(tr_video_file *video)
     video->ahead = malloc(bytes);
     if (!video->ahead)
         return refuse_frame(video, "no memory to read it into");
-    if (!tr_input_read(video->input, video->ahead, bytes, &video->ahead_bytes))
+    if (!read_input(video, video->ahead, bytes, &video->ahead_bytes))
         return TR_VIDEO_BROKEN;
     if (video->raw && tr_y4m_has_magic(video->ahead, video->ahead_bytes)) {
         tr_cli_error(video->input->name, "is a Y4M stream: leave out --size and --pixel-format");

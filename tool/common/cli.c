@@ -1,5 +1,7 @@
 #include "tool/common/cli.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +11,6 @@
 #include "backend/backend.h"
 #include "backend/device.h"
 #include "base/options.h"
-#include "base/size.h"
 #include "tool/common/progress.h"
 #include "tool/common/text.h"
 
@@ -76,14 +77,43 @@ tr_cli_flags tr_cli_parse(const struct argp *argp, int argc, char **argv, void *
     return all.flags;
 }
 
+/* Moves past any spaces, and then past `word` if that follows. */
+static bool skip(const char **text, const char *word)
+{
+    *text += strspn(*text, " \t\n\v\f\r");
+    const bool found = strncmp(*text, word, strlen(word)) == 0;
+    *text += found ? strlen(word) : 0;
+    return found;
+}
+
+static bool read_count(const char **text, size_t *count)
+{
+    skip(text, "");
+    if (!isdigit((unsigned char)**text))
+        return false;
+    char *end;
+    errno = 0;
+    *count = strtoul(*text, &end, 10);
+    *text = end;
+    return errno == 0;
+}
+
 bool tr_cli_parse_pair(const char *text, size_t *first, size_t *second)
 {
-    char start[32];
-    const size_t length = strcspn(text, "xX,");
-    if (!text[length] || length >= sizeof start)
+    static const char *const brackets[][2] = {
+        {"(", ")"}, {"[", "]"}, {"torch.Size([", "])"}, {"", ""}};
+    static const char *const separators[] = {"x", "X", ",", "*", "\u00d7", ""};
+    size_t bracket = 0;
+    while (!skip(&text, brackets[bracket][0]))
+        bracket++;
+    if (!read_count(&text, first))
         return false;
-    snprintf(start, sizeof start, "%.*s", (int)length, text);
-    return tr_parse_count(start, first) && tr_parse_count(text + length + 1, second);
+    for (size_t i = 0; !skip(&text, separators[i]);)
+        i++;
+    if (!read_count(&text, second))
+        return false;
+    skip(&text, ",");
+    return skip(&text, brackets[bracket][1]) && skip(&text, "") && *text == '\0';
 }
 
 __attribute__((format(printf, 3, 0))) static void say(const char *speaker, const char *file,

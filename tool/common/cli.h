@@ -28,7 +28,7 @@ typedef struct tr_cli_flags {
  * Call it before anything that reads the library's options. Exits on wrong usage and on --help. */
 tr_cli_flags tr_cli_parse(const struct argp *argp, int argc, char **argv, void *input);
 
-/* "3x4" or "3,4". */
+/* Two counts, as people and programs write them: "3x4", "3,4", "3 4", "(3, 4)" or "[3, 4]". */
 bool tr_cli_parse_pair(const char *text, size_t *first, size_t *second);
 
 /* Messages go to standard error as one line, escaped: any text may be passed. */

@@ -2,6 +2,7 @@
 
 #include <stdbool.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/util.h"
 
@@ -16,20 +17,54 @@ static const tr_dtype dtypes[] = {
     {"complex64", "c64", "c8", 8}, {"complex128", "c128", "c16", 16},
 };
 
+/* "float", "int" and "long" alone are missing: their widths differ among NumPy, PyTorch and C. */
+static const char *const aliases[][2] = {
+    {"fp16", "float16"},
+    {"fp32", "float32"},
+    {"fp64", "float64"},
+    {"half", "float16"},
+    {"single", "float32"},
+    {"double", "float64"},
+    {"short", "int16"},
+    {"bool_", "bool"},
+    {"torch.float", "float32"},
+    {"torch.int", "int32"},
+    {"torch.long", "int64"},
+    {"torch.cfloat", "complex64"},
+    {"torch.cdouble", "complex128"},
+};
+
+/* Drops a module's name, as in "np.float32", and replaces an alias. */
+static const char *usual_name(const char *text)
+{
+    const char *dot = strrchr(text, '.');
+    const char *name = dot ? dot + 1 : text;
+    for (size_t i = 0; i < TR_COUNT_OF(aliases); i++) {
+        if (strcasecmp(aliases[i][0], text) == 0 || strcasecmp(aliases[i][0], name) == 0)
+            return aliases[i][1];
+    }
+    return name;
+}
+
+/* In either case, and with or without C's "_t". */
 static bool is_named(const char *name, const char *text)
 {
-    return name && strcmp(name, text) == 0;
+    if (!name || strncasecmp(name, text, strlen(name)) != 0)
+        return false;
+    const char *rest = text + strlen(name);
+    return *rest == '\0' || strcmp(rest, "_t") == 0;
 }
 
 const tr_dtype *tr_dtype_find(const char *text, const tr_dtype **other_reading)
 {
     const char *code = text + (*text && strchr("<>=|", *text));
+    const char *name = usual_name(text);
     const tr_dtype *by_name = NULL;
     const tr_dtype *by_code = NULL;
     for (const tr_dtype *dtype = dtypes; dtype < dtypes + TR_COUNT_OF(dtypes); dtype++) {
-        if (is_named(dtype->name, text) || is_named(dtype->short_name, text))
+        if (is_named(dtype->name, name) || is_named(dtype->short_name, name))
             by_name = dtype;
-        if (is_named(dtype->code, code))
+        if (dtype->code && strcmp(dtype->code, code) == 0)
             by_code = dtype;
     }
     *other_reading = by_name ? by_code : NULL;

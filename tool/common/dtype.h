@@ -11,7 +11,8 @@ typedef struct tr_dtype {
     size_t bytes;
 } tr_dtype;
 
-/* Finds a type by any of its names; a code may follow a byte order, as in "<f4". NULL if none.
+/* Finds a type by any of its names, also as other tools spell them: "fp16", "torch.half" or "F16".
+ * A code may follow a byte order, as in "<f4". Returns NULL if there is no such type.
  *
  * "u8", "i8" and "f16" are a short name and also the code of a wider type. They count bits, and
  * `other_reading` is set to the wider type, or else to NULL. Tell the user which was taken. */

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/error.h"
 #include "base/size.h"
@@ -39,8 +40,8 @@ static const tr_pixel_format only_8_bits[] = {
 static bool has_name(const tr_pixel_format *format, const char *name)
 {
     const size_t stem = strlen(format->name) - (format->bits > 8 ? strlen("le") : 0);
-    return strcmp(name, format->name) == 0 ||
-           (strlen(name) == stem && strncmp(name, format->name, stem) == 0);
+    return strcasecmp(name, format->name) == 0 ||
+           (strlen(name) == stem && strncasecmp(name, format->name, stem) == 0);
 }
 
 bool tr_pixel_format_find(const char *name, tr_pixel_format *format)

@@ -1,6 +1,6 @@
 add_library(tailrace_ops STATIC
-  filter.c prewarm.c sort.c sort_kernel.c sort_merge.c sort_rows.c sort_runs.c sort_twin.c
-  transpose.c transpose_file.c transpose_kernel.c)
+  address_space.c filter.c prewarm.c sort.c sort_kernel.c sort_merge.c sort_rows.c sort_runs.c
+  sort_twin.c transpose.c transpose_file.c transpose_kernel.c)
 tailrace_embed_kernels(tailrace_ops filter.ptx tr_filter_code)
 tailrace_embed_kernels(tailrace_ops transpose.ptx tr_transpose_code)
 target_link_libraries(tailrace_ops PUBLIC tailrace_formats tailrace_internal)

@@ -11,6 +11,7 @@
 #include "base/team.h"
 #include "file/file.h"
 #include "file/map.h"
+#include "tool/ops/address_space.h"
 
 #define MIN_BYTES (64 * TR_MIB)
 #define TASK_BYTES (4 * TR_HUGE_PAGE)
@@ -22,10 +23,10 @@
 #define MEMORY_PER_OUTPUT 16
 
 struct tr_prewarm {
-    tr_task_list job;
+    tr_task_list tasks;
     tr_prewarm_work work;
     tr_file_map output;
-    size_t done; /* bytes, before the job */
+    size_t done; /* bytes that earlier task lists covered */
     bool running;
 };
 
@@ -37,29 +38,29 @@ static void read_ahead(const tailrace_file *file, size_t first, size_t end)
     }
 }
 
-static void prepare_section(void *context, size_t index)
+static void prepare_part(void *context, size_t index)
 {
-    const tr_prewarm *start = context;
-    const tr_prewarm_work *work = &start->work;
-    const size_t first = start->done + index * TASK_BYTES;
+    const tr_prewarm *prewarm = context;
+    const tr_prewarm_work *work = &prewarm->work;
+    const size_t first = prewarm->done + index * TASK_BYTES;
     const size_t end = first + TASK_BYTES;
     if (first < work->input_bytes && tr_file_is_cold(work->input, first))
         read_ahead(work->input, first, tr_min(end, work->input_bytes));
 
     if (first < work->output_bytes)
-        tr_file_map_prepare(&start->output, first, tr_min(end, work->output_bytes) - first);
+        tr_file_map_prepare(&prewarm->output, first, tr_min(end, work->output_bytes) - first);
 
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
     for (size_t at = first; at < tr_min(end, work->memory_bytes); at += page)
         ((volatile char *)work->memory)[at] = 0;
 }
 
-static void start_job(tr_prewarm *start, size_t end)
+static void start_tasks(tr_prewarm *prewarm, size_t end)
 {
-    const size_t helpers = start->work.mapped_bytes / TASK_BYTES;
-    tr_tasks_open(&start->job, prepare_section, start, 1 + helpers, TR_NUMA_UNKNOWN);
-    tr_tasks_release(&start->job, tr_divide_up(end - start->done, TASK_BYTES));
-    start->running = true;
+    const size_t helpers = prewarm->work.mapped_bytes / TASK_BYTES;
+    tr_tasks_open(&prewarm->tasks, prepare_part, prewarm, 1 + helpers, TR_NUMA_UNKNOWN);
+    tr_tasks_release(&prewarm->tasks, tr_divide_up(end - prewarm->done, TASK_BYTES));
+    prewarm->running = true;
 }
 
 tr_prewarm *tr_prewarm_begin(const tr_prewarm_work *work)
@@ -67,39 +68,42 @@ tr_prewarm *tr_prewarm_begin(const tr_prewarm_work *work)
     const tr_host *host = tr_host_get();
     if (work->input_bytes < MIN_BYTES || host->threads < 2)
         return NULL;
-    tr_prewarm *start = aligned_alloc(alignof(tr_prewarm), sizeof *start);
-    if (!start)
+    tr_prewarm *prewarm = aligned_alloc(alignof(tr_prewarm), sizeof *prewarm);
+    if (!prewarm)
         return NULL;
-    *start = (tr_prewarm){.work = *work};
+    *prewarm = (tr_prewarm){.work = *work};
     const size_t most = tr_min(host->memory_available, host->memory_limit) / MEMORY_PER_OUTPUT;
-    const bool mapped = tr_file_map_open(work->output, 0, work->output_bytes, &start->output);
-    start->work.output_bytes = mapped ? tr_min(work->output_bytes, most) : 0;
-    start_job(start, work->input_bytes);
-    return start;
+    /* Under a limit, a mapping of the whole output would take the room that the budget counts on.
+     */
+    const bool mapped = tr_address_space_left() == SIZE_MAX &&
+                        tr_file_map_open(work->output, 0, work->output_bytes, &prewarm->output);
+    prewarm->work.output_bytes = mapped ? tr_min(work->output_bytes, most) : 0;
+    start_tasks(prewarm, work->input_bytes);
+    return prewarm;
 }
 
-void tr_prewarm_pause(tr_prewarm *start)
+void tr_prewarm_pause(tr_prewarm *prewarm)
 {
-    if (!start || !start->running)
+    if (!prewarm || !prewarm->running)
         return;
-    tr_tasks_close(&start->job);
-    start->running = false;
-    start->done += tr_tasks_finished(&start->job) * TASK_BYTES;
-    start->work.input_bytes = 0;
-    start->work.memory_bytes = 0;
+    tr_tasks_close(&prewarm->tasks);
+    prewarm->running = false;
+    prewarm->done += tr_tasks_finished(&prewarm->tasks) * TASK_BYTES;
+    prewarm->work.input_bytes = 0;
+    prewarm->work.memory_bytes = 0;
 }
 
-void tr_prewarm_resume(tr_prewarm *start)
+void tr_prewarm_resume(tr_prewarm *prewarm)
 {
-    if (start && start->done < start->work.output_bytes)
-        start_job(start, start->work.output_bytes);
+    if (prewarm && prewarm->done < prewarm->work.output_bytes)
+        start_tasks(prewarm, prewarm->work.output_bytes);
 }
 
-void tr_prewarm_end(tr_prewarm *start)
+void tr_prewarm_end(tr_prewarm *prewarm)
 {
-    if (!start)
+    if (!prewarm)
         return;
-    tr_prewarm_pause(start);
-    tr_file_map_close(&start->output);
-    free(start);
+    tr_prewarm_pause(prewarm);
+    tr_file_map_close(&prewarm->output);
+    free(prewarm);
 }

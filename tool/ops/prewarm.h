@@ -23,12 +23,12 @@ tr_prewarm *tr_prewarm_begin(const tr_prewarm_work *work);
 /* All of these ignore NULL. */
 
 /* Frees the team. From here on the input and the memory are the caller's to use. */
-void tr_prewarm_pause(tr_prewarm *start);
+void tr_prewarm_pause(tr_prewarm *prewarm);
 
 /* After a pause, goes on with the output, for a while in which the team would be idle. */
-void tr_prewarm_resume(tr_prewarm *start);
+void tr_prewarm_resume(tr_prewarm *prewarm);
 
 /* Drops what has not been done. The output can then be written. */
-void tr_prewarm_end(tr_prewarm *start);
+void tr_prewarm_end(tr_prewarm *prewarm);
 
 #endif
