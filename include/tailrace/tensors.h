@@ -1,8 +1,8 @@
 /* Arrays in .npy and safetensors files, read into and saved from memory of any kind.
  * docs/formats.md has the rules and the limits.
  *
- * A malformed file gives TAILRACE_ERROR_BAD_FILE. A sound one that is not read, such as pickled
- * objects or a header past a limit, gives TAILRACE_ERROR_UNSUPPORTED. Names and metadata are text
+ * A malformed file gives TAILRACE_ERROR_BAD_FILE. A sound one that is not read, such as another
+ * format or a header past a limit, gives TAILRACE_ERROR_UNSUPPORTED. Names and metadata are text
  * from the file: escape them for a terminal. */
 #ifndef TAILRACE_TENSORS_H
 #define TAILRACE_TENSORS_H
@@ -43,7 +43,7 @@ typedef enum tailrace_dtype {
     TAILRACE_DTYPE_FLOAT8_E5M2 = 18,
     TAILRACE_DTYPE_FLOAT8_E5M2FNUZ = 19,
     TAILRACE_DTYPE_FLOAT8_E8M0FNU = 20,
-    /* These are packed with no gaps, and a shape counts elements, not bytes. */
+    /* These lie with no gaps between them, and a shape counts elements, not bytes. */
     TAILRACE_DTYPE_FLOAT6_E2M3FN = 21,
     TAILRACE_DTYPE_FLOAT6_E3M2FN = 22,
     TAILRACE_DTYPE_FLOAT4_E2M1FN = 23,
@@ -130,7 +130,7 @@ tailrace_status tailrace_tensors_load(tailrace_tensors *tensors, const size_t *i
 
 /* Saving writes a file as tailrace_file_create does: whole, or not at all. A tensor's `bytes` must
  * agree with its shape. A type or an order that the format lacks gives TAILRACE_ERROR_UNSUPPORTED.
- * `options` may be NULL. */
+ * `options` may be NULL; its `durable` is as for tailrace_file_commit. */
 
 tailrace_status tailrace_npy_save(const char *path, const tailrace_tensor *tensor,
                                   const void *address, const tailrace_batch_options *options);

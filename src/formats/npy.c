@@ -25,9 +25,7 @@ static size_t text_offset(unsigned version)
 
 static tailrace_status refuse_other_format(const void *file, size_t bytes)
 {
-    const char *name = tr_other_format_name(file, bytes);
-    if (name)
-        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "not a .npy file: it seems to be %s", name);
+    TR_TRY(tr_refuse_other_format(file, bytes, "a .npy file"));
     return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "not a .npy file");
 }
 

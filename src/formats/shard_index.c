@@ -25,8 +25,7 @@ static tailrace_status read_member(tr_strict *in, const char *key, void *context
     return status;
 }
 
-/* By the text alone: in a hub's cache, every shard is a link that leads out of the folder. */
-static bool stays_in_folder(const char *name)
+bool tr_stays_in_folder(const char *name)
 {
     if (!*name || *name == '/')
         return false;
@@ -59,7 +58,7 @@ static tailrace_status list_shards(tr_shard_index *index)
     for (size_t i = 0; i < count; i++) {
         if (i > 0 && strcmp(names[i], names[index->shards.count - 1]) == 0)
             continue;
-        if (!stays_in_folder(names[i]))
+        if (!tr_stays_in_folder(names[i]))
             return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
                            "the shard " TR_NAME " is not inside the index's folder", names[i]);
         names[index->shards.count++] = names[i];

@@ -18,4 +18,8 @@ typedef struct tr_shard_index {
 tailrace_status tr_shard_index_parse(tr_scanner *json, tr_shard_index *index);
 void tr_shard_index_free(tr_shard_index *index);
 
+/* Whether a path that a model's file gives is relative and has no "..". Only the text counts: in a
+ * hub's cache, every shard is a link that leads out of the folder. */
+bool tr_stays_in_folder(const char *name);
+
 #endif

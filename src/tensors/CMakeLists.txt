@@ -1,6 +1,7 @@
 target_sources(tailrace_objects PRIVATE
   folder.c
   header.c
+  model_config.c
   open.c
   read.c
   save.c

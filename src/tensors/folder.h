@@ -5,7 +5,8 @@
 
 #include <tailrace/status.h>
 
-/* The path of the file that stands for a model's folder. Where that would be a guess, refuses. */
+/* The path of the file that transformers or diffusers would load from a folder, or else of its only
+ * file of tensors. A tie is refused, with a list of the choices. */
 tailrace_status tr_folder_choose(const char *folder, char path[PATH_MAX]);
 
 #endif

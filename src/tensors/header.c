@@ -169,12 +169,10 @@ static tailrace_status recognise(const reader *in, tr_header_kind *kind)
     const bool has_json = !is_text && opens_an_object(in, TR_SAFETENSORS_PREFIX_BYTES);
     const bool has_length = in->prefix_bytes >= TR_SAFETENSORS_PREFIX_BYTES &&
                             tr_safetensors_json_bytes(in->prefix) <= TR_SAFETENSORS_MAX_JSON_BYTES;
-    const char *stranger = tr_other_format_name(in->prefix, in->prefix_bytes);
     if (in->prefix_bytes == 0)
         return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "the file is empty");
-    if (stranger && !(has_length && has_json))
-        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "not a .npy or safetensors file: it seems to be %s",
-                       stranger);
+    if (!(has_length && has_json))
+        TR_TRY(tr_refuse_other_format(in->prefix, in->prefix_bytes, "a .npy or safetensors file"));
     if (tr_npy_has_magic(in->prefix, in->prefix_bytes))
         *kind = TR_HEADER_NPY;
     else if (is_text && opens_an_object(in, mark_bytes(in)))

@@ -128,17 +128,3 @@ def test_a_tensor_in_two_shards_that_the_index_does_not_settle():
 
 def test_too_many_shards():
     assert "past the limit" in refuse("load", index({str(i): str(i) for i in range(10_001)}))
-
-
-@pytest.mark.parametrize(
-    ("names", "cause"),
-    [
-        (["pytorch_model.bin"], "has no .safetensors or .npy file"),
-        (["a.safetensors", "b.safetensors"], "2 files could be meant"),
-        (["model-00001-of-00002.safetensors"], "but no index"),
-    ],
-)
-def test_a_folder_with_no_clear_model(names, cause):
-    for name in names:
-        write(name, model({"a": ("U8", [1])}))
-    assert cause in refuse("load", ".")

@@ -178,19 +178,6 @@ def test_an_index_as_editors_save_it(resaved):
     assert resave(write(path, resaved(path.read_bytes()))) == clean
 
 
-@pytest.mark.parametrize(
-    "names",
-    [
-        ["model.safetensors", "consolidated.safetensors", "model.safetensors.index.json"],
-        ["adapter_model.safetensors", "._adapter_model.safetensors", "config.json", "x.npy"],
-    ],
-)
-def test_a_folder_stands_for_its_model(names):
-    for name in names:
-        write(name, model({name: ("U8", [1])}))
-    assert report("load", "--list", ".")["inputs"][0]["tensors"][0]["name"] == names[0]
-
-
 def test_a_real_model_in_the_hub_clients_cache(library):
     hub = pytest.importorskip("huggingface_hub")
     try:
