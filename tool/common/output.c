@@ -7,6 +7,7 @@
 
 #include "file/file.h"
 #include "tool/common/cli.h"
+#include "tool/common/input.h"
 
 static tr_temporary temporary = {.folder = -1};
 
@@ -65,7 +66,7 @@ bool tr_output_write(tr_output *output, const void *data, size_t bytes)
 
 bool tr_output_commit(tr_output *output)
 {
-    return tr_output_check(tailrace_file_commit(output->file, false));
+    return !tr_input_has_failed() && tr_output_check(tailrace_file_commit(output->file, false));
 }
 
 void tr_output_close(tr_output *output)

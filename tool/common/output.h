@@ -15,7 +15,7 @@ typedef struct tr_output {
     bool is_stdout;  /* so that a report must go elsewhere */
 } tr_output;
 
-/* "-" is standard output. A symbolic link is followed, and an older file's mode is kept.
+/* "-" is standard output. Otherwise it is as tailrace_file_create.
  * `input_fd` is what the output is made from, or -1. */
 bool tr_output_open(const char *path, int input_fd, tr_output *output);
 
@@ -27,7 +27,7 @@ bool tr_output_write(tr_output *output, const void *data, size_t bytes);
 /* As tr_cli_check, for a call whose message names its file. */
 bool tr_output_check(tailrace_status status);
 
-/* Gives the file its name. */
+/* Gives the file its name, unless a read of the input file has failed. */
 bool tr_output_commit(tr_output *output);
 
 /* Drops a file that was not committed. */
