@@ -20,12 +20,13 @@ extern "C" {
 
 typedef struct tailrace_file tailrace_file;
 
-/* Opens a file, a pipe or a device for reading. */
+/* Opens a file, a pipe or a device for reading. The first read waits for a FIFO's writer. */
 tailrace_status tailrace_file_open(const char *path, tailrace_file **file);
 
 /* Starts a file that appears under `path` only when it is committed. Until then an older one stays
- * as it was, whatever ends the process. A symbolic link is followed, and an older file's mode is
- * kept. A pipe or a device cannot be replaced, and is written directly. */
+ * as it was, whatever ends the process. A symbolic link is followed. An older file's owner, mode,
+ * ACL and extended attributes are kept where possible; one that cannot be replaced safely is
+ * refused now. A pipe or a device is written directly. */
 tailrace_status tailrace_file_create(const char *path, tailrace_file **file);
 
 /* A file in `folder` that has no name, to write and read back. It is gone once it is closed,
@@ -40,8 +41,11 @@ tailrace_status tailrace_file_wrap(int descriptor, const char *name, tailrace_fi
  * change its size. */
 tailrace_status tailrace_file_reserve(tailrace_file *file, uint64_t bytes);
 
-/* Reports the write errors that came late, and gives a created file its name, unless a write to it
- * failed or was cancelled once under way. With `durable`, its bytes reach the disk first. */
+/* Reports the write errors that came late, and gives a created file its name, unless a write or a
+ * job on it failed or was cancelled once under way. Later writes to that file are refused.
+ *
+ * A file that replaces another is flushed to the disk first. With `durable`, any file is, and its
+ * name is flushed too. A second commit changes nothing, but may ask for `durable`. */
 tailrace_status tailrace_file_commit(tailrace_file *file, bool durable);
 
 /* Drops a created file that was not committed. NULL is ignored. */
@@ -55,7 +59,8 @@ tailrace_status tailrace_file_read(tailrace_file *file, uint64_t offset, void *d
 tailrace_status tailrace_file_write(tailrace_file *file, uint64_t offset, const void *src,
                                     size_t bytes, void *stream);
 
-/* Reads `bytes`, or fewer if the file ends. */
+/* Reads `bytes`, or fewer if the file ends. If it ends early because it has shrunk since it was
+ * opened for reading, that is TAILRACE_ERROR_BAD_FILE. */
 tailrace_status tailrace_file_read_up_to(tailrace_file *file, uint64_t offset, void *dst,
                                          size_t bytes, void *stream, size_t *got);
 

@@ -1,11 +1,14 @@
 /* Storage that is cold, slow to give, interrupted, cut off, broken or full. */
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "file/direct.h"
+#include "file/file.h"
 #include "support/files.h"
 
 #define BYTES (12 * TR_MIB + 777)
@@ -16,7 +19,8 @@ static struct {
     atomic_bool cold;
     atomic_bool foreign; /* another user's, of which mincore says that all is cached */
     atomic_bool refuses_direct;
-    atomic_int error; /* at FAULT_AT; -1 for the file's end */
+    atomic_bool slow, reading; /* a read takes a while, and one is under way */
+    atomic_int error;          /* at FAULT_AT; -1 for the file's end */
     atomic_size_t calls, direct_calls;
 } storage;
 
@@ -51,6 +55,11 @@ int __wrap_mincore(void *address, size_t bytes, unsigned char *resident);
 
 ssize_t __wrap_pread(int fd, void *data, size_t bytes, off_t offset)
 {
+    if (storage.slow) {
+        storage.reading = true;
+        sleep_ms(100);
+        storage.reading = false;
+    }
     const ssize_t allowed = allowance(fd, bytes, offset);
     return allowed <= 0 ? allowed : __real_pread(fd, data, (size_t)allowed, offset);
 }
@@ -220,6 +229,63 @@ TEST(a_full_disk_names_its_offset_and_leaves_the_old_file)
     assert_file_holds("out", "old", 3);
 }
 
+static void *read_directly(void *file)
+{
+    void *memory = aligned_alloc(TR_FILE_SECTOR, TR_MIB);
+    tr_file_read_direct((tailrace_file_range){file, 0, memory, TR_MIB}, false);
+    free(memory);
+    return NULL;
+}
+
+TEST(a_fork_waits_for_a_direct_read)
+{
+    const int fd = open("in", O_RDONLY | O_DIRECT | O_CLOEXEC);
+    if (fd < 0)
+        skip();
+    close(fd);
+    storage.cold = true;
+    tailrace_file *file = open_file("in");
+    storage.slow = true;
+    pthread_t reader;
+    assert_int_equal(pthread_create(&reader, NULL, read_directly, file), 0);
+    while (!storage.reading && storage.calls == 0)
+        sleep_ms(1);
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(storage.reading);
+    assert_int_equal(wait_for_child(child), 0);
+    pthread_join(reader, NULL);
+    assert_int_equal(storage.direct_calls, 1);
+    tailrace_file_close(file);
+}
+
+TEST(a_file_that_shrinks_has_no_early_end)
+{
+    tailrace_file *file = open_file("in");
+    assert_int_equal(truncate("in", 100), 0);
+    size_t got;
+    assert_ok(tailrace_file_read_up_to(file, 0, data, 100, NULL, &got));
+    for (uint64_t offset = 0; offset <= 200; offset += 100) {
+        assert_fails(tailrace_file_read_up_to(file, offset, address_in(device), 101, NULL, &got),
+                     TAILRACE_ERROR_BAD_FILE, "in: cut off");
+        assert_fails(tr_file_read_host(file, offset, data, 101, &got), TAILRACE_ERROR_BAD_FILE,
+                     "in: cut off");
+    }
+    tailrace_file_close(file);
+}
+
+TEST(an_error_keeps_its_path_as_it_was_given)
+{
+    tailrace_file *file;
+    assert_fails(tailrace_file_open("a\n\xff", &file), TAILRACE_ERROR_IO, "a\\x0a");
+    const tr_error_text saved = tr_error_save();
+    assert_fails(tailrace_file_open(NULL, &file), TAILRACE_ERROR_INVALID_ARGUMENT, "NULL");
+    assert_null(tr_error_path());
+    tr_error_restore(&saved);
+    tr_error_prefix("loading");
+    assert_string_equal(tr_error_path(), "a\n\xff");
+}
+
 #define FAULT_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -236,6 +302,9 @@ int main(void)
         FAULT_TEST(storage_that_refuses_direct_reads_gets_ordinary_ones),
         FAULT_TEST(a_failed_or_early_ending_read_names_its_offset),
         FAULT_TEST(a_full_disk_names_its_offset_and_leaves_the_old_file),
+        FAULT_TEST(a_fork_waits_for_a_direct_read),
+        FAULT_TEST(a_file_that_shrinks_has_no_early_end),
+        cmocka_unit_test(an_error_keeps_its_path_as_it_was_given),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

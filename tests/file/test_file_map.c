@@ -44,6 +44,22 @@ TEST(a_large_write_keeps_its_neighbours)
     }
 }
 
+TEST(preparing_pages_changes_no_byte)
+{
+    skip_without_mappings();
+    char *data = random_bytes(MIDDLE, 1);
+    tailrace_file *file = create_file("out");
+    tr_file_map map;
+    assert_true(tr_file_map_open(file, 0, MIDDLE, &map));
+    memcpy(map.address, data, MIDDLE);
+    tr_file_map_prepare(&map, 0, MIDDLE);
+    tr_file_map_close(&map);
+    assert_ok(tailrace_file_commit(file, false));
+    tailrace_file_close(file);
+    assert_file_holds("out", data, MIDDLE);
+    free(data);
+}
+
 TEST(a_large_write_with_no_room_fails_and_raises_no_signal)
 {
     struct rlimit before;
@@ -67,6 +83,7 @@ int main(void)
     enter_scratch_folder();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_large_write_keeps_its_neighbours),
+        cmocka_unit_test(preparing_pages_changes_no_byte),
         cmocka_unit_test(a_large_write_with_no_room_fails_and_raises_no_signal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
