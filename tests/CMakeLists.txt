@@ -56,7 +56,9 @@ function(tailrace_add_sanitizer_test name tool)
 endfunction()
 
 tailrace_add_test(layers
-  COMMAND ${Python3_EXECUTABLE} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py)
+  COMMAND ${CMAKE_COMMAND} -E env NM=${CMAKE_NM}
+    "LIBRARY_OBJECTS=$<JOIN:$<TARGET_OBJECTS:tailrace_objects>,:>"
+    ${Python3_EXECUTABLE} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py)
 
 foreach(folder support base backend memory engine copy file async pipeline frames formats tensors
     fuzz tool preload python stress install docs)

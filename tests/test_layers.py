@@ -1,6 +1,9 @@
-"""Each folder includes only from those above it in the table of docs/architecture.md."""
+"""Each folder includes only from those above it in the table of docs/architecture.md, and no
+sources of the library call each other in a circle."""
 
+import os
 import re
+import subprocess
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[1]
@@ -32,3 +35,36 @@ def test_no_include_turns_back():
         for file, header in includes
         if layer_of(header) != layer_of(file) and RANKS[layer_of(header)] >= RANKS[layer_of(file)]
     ] == []
+
+
+def symbols(flag):
+    """Pairs of a source of the library and a symbol in its object file."""
+    objects = os.environ["LIBRARY_OBJECTS"].split(":")
+    command = [os.environ["NM"], "--extern-only", "--portability", "-A", flag, *objects]
+    listing = subprocess.check_output(command, text=True)
+    return re.findall(r"\.dir/(?:\./)?(.*)\.o: (\S+)", listing)
+
+
+def circles(uses):
+    """The groups whose members all reach each other, given what each one uses."""
+    reach = {name: set(used) for name, used in uses.items()}
+    for middle in uses:
+        for reached in reach.values():
+            if middle in reached:
+                reached |= reach[middle]
+    groups = {tuple(sorted(b for b in reach[a] if a in reach[b])) for a in uses}
+    return sorted(group for group in groups if group)
+
+
+def test_a_circle_is_found():
+    assert circles({"a": "b", "b": "c", "c": "ad", "d": "", "e": "a"}) == [("a", "b", "c")]
+
+
+def test_no_sources_call_each_other_in_a_circle():
+    homes = {symbol: source for source, symbol in symbols("--defined-only")}
+    uses = {source: set() for source in homes.values()}
+    for source, symbol in symbols("--undefined-only"):
+        if symbol in homes:
+            uses[source].add(homes[symbol])
+    assert "base/error.c" in uses["file/open.c"]
+    assert circles(uses) == [], circles(uses)
