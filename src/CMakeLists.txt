@@ -1,6 +1,7 @@
 # The library: compiled once, and linked both shared and static. It needs libc alone.
 
-add_library(tailrace_objects OBJECT)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(tailrace_objects OBJECT ${sources})
 foreach(folder base backend memory kernels engine copy file async pipeline frames formats tensors)
   add_subdirectory(${folder})
 endforeach()

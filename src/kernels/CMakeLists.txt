@@ -1,4 +1,5 @@
-target_sources(tailrace_objects PRIVATE
-  builtin.c
-  nd_move.c)
-tailrace_embed_kernels(tailrace_objects nd_move.ptx tr_nd_move_code)
+file(GLOB kernels CONFIGURE_DEPENDS *.ptx)
+foreach(ptx IN LISTS kernels)
+  cmake_path(GET ptx STEM name)
+  tailrace_embed_kernels(tailrace_objects ${ptx} tr_${name}_code)
+endforeach()

@@ -1,0 +1,1 @@
+#include <tailrace/tensors.h>
