@@ -18,7 +18,7 @@
 #define MAX_GRID_X INT32_MAX
 #define MAX_GRID_YZ 65535
 
-/* Enough tasks to even out the threads, few enough that claiming them costs nothing. */
+/* These are enough tasks to balance the threads, and few enough to be cheap to claim. */
 #define TASKS_PER_THREAD 16
 
 typedef struct tr_loaded_image {

@@ -1,4 +1,4 @@
-/* tailrace_memcpy_nd: the flat ranges go as one batch, and each of the others its own way. */
+/* tailrace_memcpy_nd. The flat ranges are copied as one batch, and then the others one by one. */
 #include <tailrace/nd.h>
 
 #include <stdlib.h>
@@ -12,71 +12,73 @@
 #include "engine/transfer.h"
 #include "memory/pages.h"
 
-/* The most that moves between two reports. */
+/* Progress is reported after each slice of at most this size. */
 #define SLICE_BYTES TR_GIB
 
 /* Copy engines, and the loops of a strided copy, are slow on narrower rows. */
 #define MIN_ROW_BYTES 512
 
-typedef struct job {
+typedef struct nd_call {
     const tr_scope *scope;
     void *stream;
-    tr_meter *meter; /* NULL in a part of a copy */
-} job;
+    tr_meter *meter; /* NULL if the caller reports progress */
+} nd_call;
 
-static tailrace_status copy_apart(const job *j, const tr_nd *nd);
+static tailrace_status copy_apart(const nd_call *call, const tr_nd *nd);
 
-static tailrace_status locate_ends(const job *j, const tr_nd *nd, tr_place places[2])
+static tailrace_status locate_ends(const nd_call *call, const tr_nd *nd, tr_place places[2])
 {
     const tr_reach dst = tr_nd_reach(nd, TR_DST);
     const tr_reach src = tr_nd_reach(nd, TR_SRC);
-    TR_TRY(tr_range_locate(j->scope, dst.start, dst.bytes, "destination", &places[TR_DST]));
-    return tr_range_locate(j->scope, src.start, src.bytes, "source", &places[TR_SRC]);
+    TR_TRY(tr_range_locate(call->scope, dst.start, dst.bytes, "destination", &places[TR_DST]));
+    return tr_range_locate(call->scope, src.start, src.bytes, "source", &places[TR_SRC]);
 }
 
-static bool is_on_other_gpu(const job *j, tr_place place)
+static bool is_on_other_gpu(const nd_call *call, tr_place place)
 {
-    return place.space == TR_SPACE_DEVICE && place.device != j->scope->device;
+    return place.space == TR_SPACE_DEVICE && place.device != call->scope->device;
 }
 
-static bool kernel_reaches(const job *j, const tr_place places[2])
+static bool kernel_reaches(const nd_call *call, const tr_place places[2])
 {
-    return !tr_space_is_host(places[TR_DST].space) && !is_on_other_gpu(j, places[TR_DST]) &&
-           !tr_space_is_host(places[TR_SRC].space) && !is_on_other_gpu(j, places[TR_SRC]);
+    return !tr_space_is_host(places[TR_DST].space) && !is_on_other_gpu(call, places[TR_DST]) &&
+           !tr_space_is_host(places[TR_SRC].space) && !is_on_other_gpu(call, places[TR_SRC]);
 }
 
 // NOLINTBEGIN(misc-no-recursion): each half has an end on the host, and so recurses no further.
 
-static tailrace_status copy_through_temporary(const job *j, const tr_nd *nd, bool on_device)
+static tailrace_status copy_through_temporary(const nd_call *call, const tr_nd *nd, bool on_device)
 {
     const tailrace_buffer_options options = {sizeof options, tr_nd_bytes(nd),
                                              .kind = on_device ? TAILRACE_MEMORY_DEVICE
                                                                : TAILRACE_MEMORY_PAGEABLE};
     tailrace_buffer *buffer;
-    TR_TRY(tailrace_buffer_create_async(&options, j->stream, &buffer));
+    TR_TRY(tailrace_buffer_create_async(&options, call->stream, &buffer));
     char *memory =
         on_device ? tailrace_buffer_device_address(buffer) : tailrace_buffer_host_address(buffer);
     const tr_nd inward = tr_nd_dense_at(nd, TR_DST, memory);
     const tr_nd outward = tr_nd_dense_at(nd, TR_SRC, memory);
-    tailrace_status status = copy_apart(&(job){j->scope, j->stream, NULL}, &inward);
+    tailrace_status status = copy_apart(&(nd_call){call->scope, call->stream, NULL}, &inward);
     if (status == TAILRACE_OK)
-        status = copy_apart(j, &outward);
-    return tr_nd_drop_temporary(buffer, j->stream, status);
+        status = copy_apart(call, &outward);
+    return tr_nd_drop_temporary(buffer, call->stream, status);
 }
 
-/* A kernel runs where its memory is, so this takes its turn in that GPU's default stream. */
-static tailrace_status cross_to_other_gpu(const job *j, const tr_nd *nd, tr_end host, int device)
+/* The kernel must run on the GPU that has the memory. So this waits for the caller's stream, and
+ * then works in that GPU's default stream. */
+static tailrace_status cross_to_other_gpu(const nd_call *call, const tr_nd *nd, tr_end host,
+                                          int device)
 {
     tr_scope other;
-    TR_TRY(j->scope->backend->stream_await_turn(j->stream));
+    TR_TRY(call->scope->backend->stream_await_turn(call->stream));
     TR_TRY(tr_enter_device(device, &other));
     const tailrace_status status = tr_nd_cross(&other, nd, host, NULL);
     return tr_leave(&other, status == TAILRACE_OK ? other.backend->stream_wait(NULL) : status);
 }
 
-static tailrace_status move_on_host(const job *j, const tr_nd *nd)
+static tailrace_status move_on_host(const nd_call *call, const tr_nd *nd)
 {
-    TR_TRY(j->scope->backend->stream_await_turn(j->stream));
+    TR_TRY(call->scope->backend->stream_await_turn(call->stream));
     if (tr_nd_is_dense(nd, TR_DST))
         tr_pages_prepare(nd->start[TR_DST], tr_nd_bytes(nd));
     tr_nd_move_by_team(nd);
@@ -84,34 +86,35 @@ static tailrace_status move_on_host(const job *j, const tr_nd *nd)
     return TAILRACE_OK;
 }
 
-static tailrace_status copy_slice(const job *j, const tr_nd *nd, const tr_place places[2])
+static tailrace_status copy_slice(const nd_call *call, const tr_nd *nd, const tr_place places[2])
 {
     tr_copy rows;
-    const bool by_kernel = kernel_reaches(j, places);
-    if (tr_nd_as_copy(nd, j->stream, &rows) &&
+    const bool by_kernel = kernel_reaches(call, places);
+    if (tr_nd_as_copy(nd, call->stream, &rows) &&
         (nd->rank == 0 || (nd->width >= MIN_ROW_BYTES && !by_kernel)))
         return tr_copy_run(&rows, false);
     if (by_kernel) {
         tr_route_add(TAILRACE_ROUTE_NOT_PAGEABLE, tr_nd_bytes(nd));
-        return tr_nd_move_on_device(j->scope, nd, j->stream);
+        return tr_nd_move_on_device(call->scope, nd, call->stream);
     }
 
     const tr_end host = tr_space_is_host(places[TR_DST].space) ? TR_DST : TR_SRC;
     const tr_place far = places[tr_other_end(host)];
     if (!tr_space_is_host(places[host].space))
-        return copy_through_temporary(&(job){j->scope, j->stream, NULL}, nd, false);
+        return copy_through_temporary(&(nd_call){call->scope, call->stream, NULL}, nd, false);
     if (tr_space_is_host(far.space))
-        return move_on_host(j, nd);
-    if (is_on_other_gpu(j, far))
-        return cross_to_other_gpu(j, nd, host, far.device);
-    return tr_nd_cross(j->scope, nd, host, j->stream);
+        return move_on_host(call, nd);
+    if (is_on_other_gpu(call, far))
+        return cross_to_other_gpu(call, nd, host, far.device);
+    return tr_nd_cross(call->scope, nd, host, call->stream);
 }
 
-/* Slices follow the host's memory, so that each has long runs there. */
-static tailrace_status copy_apart(const job *j, const tr_nd *nd)
+/* Copies between ends that do not overlap. Slices are cut in the order of the host's memory, so
+ * that each has long runs there. */
+static tailrace_status copy_apart(const nd_call *call, const tr_nd *nd)
 {
     tr_place places[2];
-    TR_TRY(locate_ends(j, nd, places));
+    TR_TRY(locate_ends(call, nd, places));
     tr_nd sorted = *nd;
     const bool upload =
         tr_space_is_host(places[TR_SRC].space) && !tr_space_is_host(places[TR_DST].space);
@@ -119,10 +122,10 @@ static tailrace_status copy_apart(const job *j, const tr_nd *nd)
     for (size_t done = 0, bytes = tr_nd_bytes(nd); done < bytes;) {
         tr_nd slice;
         tr_nd_box(&sorted, done, SLICE_BYTES, &slice);
-        TR_TRY(copy_slice(j, &slice, places));
+        TR_TRY(copy_slice(call, &slice, places));
         done += tr_nd_bytes(&slice);
-        if (j->meter)
-            TR_TRY(tr_meter_add(j->meter, tr_nd_bytes(&slice)));
+        if (call->meter)
+            TR_TRY(tr_meter_add(call->meter, tr_nd_bytes(&slice)));
     }
     return TAILRACE_OK;
 }
@@ -134,36 +137,37 @@ static bool goes_in_batch(const tr_nd *nd)
     return nd->rank == 0 && (!tr_nd_may_overlap(nd) || tr_nd_stays_in_place(nd));
 }
 
-static tailrace_status copy_alone(const job *j, const tailrace_nd_range *range)
+static tailrace_status copy_alone(const nd_call *call, const tailrace_nd_range *range)
 {
     tr_nd nd;
     TR_TRY(tr_nd_from_range(range, &nd));
     if (goes_in_batch(&nd))
         return TAILRACE_OK;
     if (tr_nd_stays_in_place(&nd))
-        return tr_meter_add(j->meter, tr_nd_bytes(&nd));
+        return tr_meter_add(call->meter, tr_nd_bytes(&nd));
     if (!tr_nd_may_overlap(&nd))
-        return copy_apart(j, &nd);
+        return copy_apart(call, &nd);
     tr_place places[2];
-    TR_TRY(locate_ends(j, &nd, places));
-    return copy_through_temporary(j, &nd, kernel_reaches(j, places));
+    TR_TRY(locate_ends(call, &nd, places));
+    return copy_through_temporary(call, &nd, kernel_reaches(call, places));
 }
 
-/* `flat` stays empty unless the range goes in the batch, which checks it in its turn. */
-static tailrace_status check_range(const job *j, const tailrace_nd_range *range,
+/* Sets `flat` if the range goes in the batch, which checks it later. Any other range is checked
+ * here. */
+static tailrace_status check_range(const nd_call *call, const tailrace_nd_range *range,
                                    tailrace_copy_range *flat)
 {
     tr_nd nd;
     TR_TRY(tr_nd_from_range(range, &nd));
-    if (__builtin_add_overflow(j->meter->total, tr_nd_bytes(&nd), &j->meter->total))
+    if (__builtin_add_overflow(call->meter->total, tr_nd_bytes(&nd), &call->meter->total))
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the batch's size overflows");
     if (goes_in_batch(&nd)) {
         *flat = (tailrace_copy_range){nd.start[TR_DST], nd.start[TR_SRC], nd.width};
         return TAILRACE_OK;
     }
-    TR_TRY(tr_refuse_capture(j->scope, j->stream, "a copy that is not flat"));
+    TR_TRY(tr_refuse_capture(call->scope, call->stream, "a copy that is not flat"));
     tr_place places[2];
-    return locate_ends(j, &nd, places);
+    return locate_ends(call, &nd, places);
 }
 
 static bool report_batch(size_t done, size_t count, void *user)
@@ -174,23 +178,23 @@ static bool report_batch(size_t done, size_t count, void *user)
     return tr_meter_report(meter, done) == TAILRACE_OK;
 }
 
-static tailrace_status run(const job *j, const tailrace_nd_range *ranges, size_t count,
+static tailrace_status run(const nd_call *call, const tailrace_nd_range *ranges, size_t count,
                            tailrace_copy_range *flat)
 {
     for (size_t i = 0; i < count; i++) {
-        const tailrace_status status = check_range(j, &ranges[i], &flat[i]);
+        const tailrace_status status = check_range(call, &ranges[i], &flat[i]);
         if (status != TAILRACE_OK) {
             tr_error_prefix("range %zu", i);
             return status;
         }
     }
-    const tailrace_batch_options options = {sizeof options, .stream = j->stream,
-                                            .progress = j->meter->progress ? report_batch : NULL,
-                                            .user = j->meter};
+    const tailrace_batch_options options = {sizeof options, .stream = call->stream,
+                                            .progress = call->meter->progress ? report_batch : NULL,
+                                            .user = call->meter};
     TR_TRY(tailrace_memcpy_batch(flat, count, &options));
     for (size_t i = 0; i < count; i++) {
         if (flat[i].bytes == 0)
-            TR_TRY(copy_alone(j, &ranges[i]));
+            TR_TRY(copy_alone(call, &ranges[i]));
     }
     return TAILRACE_OK;
 }
@@ -205,11 +209,11 @@ tailrace_status tailrace_memcpy_nd(const tailrace_nd_range *ranges, size_t count
     TR_REQUIRE(ranges);
 
     tr_scope scope;
-    job j = {&scope, .meter = &(tr_meter){.progress = wanted.progress, .user = wanted.user}};
-    TR_TRY(tr_stream_enter(wanted.stream, &scope, &j.stream));
+    nd_call call = {&scope, .meter = &(tr_meter){.progress = wanted.progress, .user = wanted.user}};
+    TR_TRY(tr_stream_enter(wanted.stream, &scope, &call.stream));
     tailrace_copy_range *flat = calloc(count, sizeof *flat);
     const tailrace_status status =
-        flat ? run(&j, ranges, count, flat)
+        flat ? run(&call, ranges, count, flat)
              : TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a batch of %zu", count);
     free(flat);
     return tr_leave(&scope, status);

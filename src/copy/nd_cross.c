@@ -8,7 +8,8 @@
 #include "engine/stage.h"
 #include "memory/buffer.h"
 
-/* A staged copy of this much is near the link's speed. With less memory free, less will do. */
+/* A slab of this size crosses at nearly the link's speed. Smaller ones are used if device memory is
+ * short. */
 #define MAX_SLAB (128 * TR_MIB)
 #define MIN_SLAB (1 * TR_MIB)
 

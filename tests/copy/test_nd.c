@@ -137,8 +137,10 @@ TEST(any_two_kinds_with_any_strides)
 TEST(the_driver_copies_where_the_kernel_cannot_load)
 {
     const sim_control *sim = current_device().backend == TAILRACE_BACKEND_CUDA ? sim_find() : NULL;
-    if (!sim)
+    if (!sim) {
         skip();
+        return;
+    }
     const int refusals[] = {TR_CU_JIT_COMPILER_NOT_FOUND, TR_CU_JIT_COMPILATION_DISABLED,
                             TR_CU_UNSUPPORTED_PTX_VERSION, TR_CU_NO_BINARY_FOR_GPU};
     tailrace_buffer *device = new_buffer(TAILRACE_MEMORY_DEVICE, ARENA);

@@ -38,7 +38,7 @@ static void keep_cores(unsigned cores)
     sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
-/* One that fails would leave the others at the barrier, so they are killed. */
+/* If one process fails, the others would wait at the barrier for ever, so they are killed. */
 static bool wait_for_all(pid_t *children, size_t count, bool well)
 {
     for (size_t left = count; left > 0; left--) {
@@ -71,7 +71,7 @@ bool tr_apart_run(tr_apart apart, bool (*work)(void *state), void *state, size_t
     pthread_barrier_init(&shared->barrier, &attributes, shared->processes);
 
     fflush(NULL);
-    signal(SIGCHLD, SIG_DFL); /* if it came ignored, the statuses would be lost */
+    signal(SIGCHLD, SIG_DFL); /* if ignored, exit statuses would be lost */
     pid_t children[MAX_PROCESSES];
     size_t started = 0;
     for (; started < shared->processes && (children[started] = fork()) >= 0; started++) {

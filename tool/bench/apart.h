@@ -11,8 +11,8 @@ typedef struct tr_apart {
     unsigned cores; /* that they may use; 0 for all */
 } tr_apart;
 
-/* Runs `work` in each process, on a copy of the `bytes` at `state`. What the first one made of its
- * copy comes back. False if any failed, which it has reported. */
+/* Runs `work` in each process, on a copy of the `bytes` at `state`. The first process's copy is
+ * then written back to `state`. Returns false if any process failed; that process reports why. */
 bool tr_apart_run(tr_apart apart, bool (*work)(void *state), void *state, size_t bytes);
 
 /* For `work`: returns once all of the processes have called it. */

@@ -128,7 +128,7 @@ static bool run_suites(const request *wanted, tr_cli_flags flags, tr_svg *svg)
     return well;
 }
 
-/* A file that cannot be written shows before the suites run, and not after. */
+/* The picture's file is opened first, so that a bad path is refused before the suites run. */
 static bool run_and_draw(const request *wanted, tr_cli_flags flags)
 {
     tr_output output;

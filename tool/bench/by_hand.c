@@ -40,7 +40,8 @@ static bool breadth_first(const tr_by_hand *hand, size_t chunks)
     return true;
 }
 
-/* A wait takes the event as it is at the call, so one event serves for all. */
+/* A wait refers to the event's latest record at the time of the call, so one event can be
+ * reused. */
 static bool follow(const tr_by_hand *hand, tailrace_stream *earlier, tailrace_stream *later)
 {
     return DRIVER(cuEventRecord, (hand->event, tailrace_stream_handle(earlier))) &&

@@ -10,7 +10,7 @@
 
 typedef struct tr_churn {
     uint32_t rounds; /* at least 1 */
-    uint32_t term;   /* changed between runs, so that none passes on an earlier one's result */
+    uint32_t term;   /* changed for each run, so that a stale result fails the check */
 } tr_churn;
 
 tailrace_status tr_churn_enqueue(const tr_churn *churn, void *dst, const void *src, size_t bytes,

@@ -5,14 +5,14 @@
 
 #include "kernels/portable.h"
 
-/* A thread's share. Arrays are aligned to it, and a multiple of it long. */
+/* The bytes that one thread handles. An array's address and size are multiples of this. */
 #define TR_CHURN_BYTES 16
 #define TR_CHURN_BLOCK 256
 
 typedef struct tr_churn_argument {
     void *dst;
     const void *src;
-    size_t count; /* of shares */
+    size_t count; /* in units of TR_CHURN_BYTES */
     uint32_t rounds;
     uint32_t factor;
     uint32_t term;

@@ -15,7 +15,7 @@
 /* Three arenas of the largest size, and room to spare. */
 #define MEMORY_FOR_LARGEST (4 * TR_GIB)
 
-/* Cases that share their processes. */
+/* Cases that run together in the same processes. */
 typedef struct group {
     tr_apart apart;
     size_t count;
@@ -35,7 +35,7 @@ static bool on_gpu(const tr_bench_settings *settings)
 static void add_case(group *all, tr_copy_case test)
 {
     if (test.rounds == 0)
-        test.rounds = 11; /* of which the engine spends a few on trying its variants */
+        test.rounds = 11; /* the tuner spends a few of them on trials */
     all->cases[all->count++] = test;
 }
 

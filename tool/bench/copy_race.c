@@ -13,14 +13,14 @@
 #define PAGE (4 * TR_KIB)
 #define REST_NS 50000000
 
-/* A turn is as many copies in a row as fill this, within the count. */
+/* A timed turn repeats the copy until it has moved this much, up to a limit on the count. */
 #define TURN_BYTES (128 * TR_MIB)
 #define MAX_TURN_COPIES 128
 
 /* Turns move on through at least this much host memory, so that no cache holds their bytes. */
 #define MIN_ARENA_BYTES (256 * TR_MIB)
 
-/* Each turn also starts a page further on the device, so what earlier ones left cannot pass. */
+/* Each turn also starts one page further on the device, so that stale bytes fail the check. */
 #define DRIFT_BYTES (16 * TR_MIB)
 
 #define CHECK_BYTES (32 * TR_MIB)
@@ -71,8 +71,8 @@ static char *arena_of(track *t, tr_host_memory memory)
     return *arena;
 }
 
-/* A window takes every other row of the host's memory, and is packed on the device. */
-static size_t host_span(const tr_copy_case *test, size_t bytes)
+/* A window takes every other row of the host's memory, and is dense on the device. */
+static size_t host_extent(const tr_copy_case *test, size_t bytes)
 {
     return test->row_bytes ? 2 * bytes : bytes;
 }
@@ -80,8 +80,8 @@ static size_t host_span(const tr_copy_case *test, size_t bytes)
 static bool copy_window(const tr_copy_case *test, tr_copy_way way, char *dst, const char *src)
 {
     size_t width = test->row_bytes;
-    size_t dst_pitch = test->upload ? width : host_span(test, width);
-    size_t src_pitch = test->upload ? host_span(test, width) : width;
+    size_t dst_pitch = test->upload ? width : host_extent(test, width);
+    size_t src_pitch = test->upload ? host_extent(test, width) : width;
     size_t rows = test->bytes / width;
     if (way == TR_WAY_TAILRACE)
         return tr_cli_check(NULL, tailrace_memcpy_2d(dst, dst_pitch, src, src_pitch, width, rows));
@@ -91,7 +91,7 @@ static bool copy_window(const tr_copy_case *test, tr_copy_way way, char *dst, co
 static bool copy_once(const track *t, tr_copy_way way, size_t offset)
 {
     size_t bytes = t->test->bytes;
-    char *host = t->host + host_span(t->test, offset);
+    char *host = t->host + host_extent(t->test, offset);
     char *dst = t->test->upload ? t->device + offset : host;
     const char *src = t->test->upload ? host : t->device + offset;
     if (t->test->row_bytes)
@@ -107,7 +107,7 @@ static bool copy_once(const track *t, tr_copy_way way, size_t offset)
 
 static bool choose_addresses(track *t, tr_host_memory memory, size_t bytes)
 {
-    bytes = host_span(t->test, bytes);
+    bytes = host_extent(t->test, bytes);
     t->drift = (t->drift + PAGE) % DRIFT_BYTES;
     t->device = t->device_arena + t->drift;
     if (memory == TR_HOST_UNTOUCHED) {
@@ -129,7 +129,7 @@ static bool prepare_turn(void *context, unsigned way)
     const tr_copy_case *test = t->test;
     tr_host_memory memory = way == TR_WAY_PINNED ? TR_HOST_PINNED : test->memory;
 
-    /* Back to back means that a copy came just before, so an untimed one does. */
+    /* A copy is back to back only if another came just before it, so an untimed one runs first. */
     bool leads_in = test->pace <= TR_PACE_ASYNC && t->copies > 1;
     if (leads_in && !(choose_addresses(t, memory, test->bytes) && copy_once(t, way, 0)))
         return false;
@@ -159,7 +159,7 @@ static bool host_holds(const track *t, size_t offset, size_t bytes)
     if (!width)
         return tr_bench_equal(t->check_buffer, t->host + offset, bytes);
     for (size_t at = 0; at < bytes; at += width) {
-        if (memcmp(t->check_buffer + at, t->host + host_span(t->test, offset + at), width) != 0)
+        if (memcmp(t->check_buffer + at, t->host + host_extent(t->test, offset + at), width) != 0)
             return false;
     }
     return true;
@@ -183,7 +183,7 @@ static bool check_turn(void *context, unsigned way)
 }
 
 /* Uses the driver alone, so that Tailrace's first copy is still to come. */
-static bool lay_track(track *t)
+static bool prepare_track(track *t)
 {
     size_t bytes = t->arena_bytes + DRIFT_BYTES;
     t->device_arena =
@@ -209,14 +209,14 @@ static bool pay_for_ring(track *t)
 
 bool tr_copy_race(tr_copy_case *cases, size_t count)
 {
-    static track t; /* its memory is the process's */
+    static track t; /* its memory is never freed */
     t.arena_bytes = MIN_ARENA_BYTES;
     for (size_t i = 0; i < count; i++)
-        t.arena_bytes = tr_max(t.arena_bytes, host_span(&cases[i], cases[i].bytes));
+        t.arena_bytes = tr_max(t.arena_bytes, host_extent(&cases[i], cases[i].bytes));
     bool first = cases[0].pace == TR_PACE_FIRST;
     t.fill_threads = first ? 1 : SIZE_MAX;
     tailrace_device_info device;
-    if (!tr_rival_start(&device) || !lay_track(&t))
+    if (!tr_rival_start(&device) || !prepare_track(&t))
         return false;
     if (!first && !pay_for_ring(&t))
         return false;

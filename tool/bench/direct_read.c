@@ -75,7 +75,8 @@ bool tr_direct_read_run(tr_direct_read way, const char *path, size_t bytes)
     return !all.error || TR_CLI_FAIL(NULL, "cannot read with direct I/O: %s", strerror(all.error));
 }
 
-/* Each try reads all of it: a part could come from a cache below this machine, or in a burst. */
+/* Each try reads the whole file. A part might come from the storage's own cache, or at a burst rate
+ * that does not last. */
 bool tr_direct_read_find_best(const char *path, size_t bytes, tr_direct_read *best)
 {
     uint64_t best_ns = UINT64_MAX;

@@ -18,7 +18,7 @@
 #include "tool/ops/filter.h"
 
 #define DEPTH 4
-/* Not a divisor of the depth, so that a stale output is a wrong one. */
+/* This does not divide the ring's depth, so a stale output fails the check. */
 #define SOURCES 5
 #define PACE 60 /* frames a second */
 #define NS_PER_SECOND 1000000000U
@@ -70,10 +70,10 @@ typedef struct contest {
     tr_filter *filter;
     tailrace_frames *rings[WAYS];
 
-    /* Of the turn under way. */
+    /* The state of the current turn. */
     way turn;
     size_t frames;
-    uint64_t pace_start_ns; /* 0 for flat out */
+    uint64_t pace_start_ns; /* 0 for full speed */
     size_t right_frames;
     tr_latencies *turn_latencies;
     sem_t empty, written, filtered;
@@ -86,16 +86,16 @@ static uint64_t checksum(const char *frame, size_t bytes)
     uint64_t weighted[4] = {0};
     for (size_t at = 0; at < bytes; at += sizeof sums) {
 #pragma GCC unroll 4
-        for (size_t lane = 0; lane < 4; lane++) {
+        for (size_t k = 0; k < 4; k++) {
             uint64_t word;
-            memcpy(&word, frame + at + lane * sizeof word, sizeof word);
-            sums[lane] += word;
-            weighted[lane] += sums[lane];
+            memcpy(&word, frame + at + k * sizeof word, sizeof word);
+            sums[k] += word;
+            weighted[k] += sums[k];
         }
     }
     uint64_t all = 0;
-    for (size_t lane = 0; lane < 4; lane++)
-        all = (all * 31 + sums[lane]) * 31 + weighted[lane];
+    for (size_t k = 0; k < 4; k++)
+        all = (all * 31 + sums[k]) * 31 + weighted[k];
     return all;
 }
 

@@ -103,7 +103,8 @@ static bool copy_pinned(const contest *c)
     return tr_cli_check(NULL, tailrace_stream_wait(NULL));
 }
 
-/* Only the ceiling has its device memory already. */
+/* Every way allocates its device memory while it is timed, except the one that shows the
+ * ceiling. */
 static bool prepare_turn(void *context, unsigned which)
 {
     contest *c = context;
@@ -153,7 +154,7 @@ static bool check_turn(void *context, unsigned which)
     contest *c = context;
     if (which == WAY_DIRECT)
         return true;
-    if (which == WAY_FIRST) /* `added_bytes` has held what was resident before */
+    if (which == WAY_FIRST) /* until now, `added_bytes` held the earlier resident size */
         c->added_bytes =
             tr_minus(peak_resident_bytes(), c->added_bytes + (c->device_is_host ? c->bytes : 0));
     if (!c->got) {
@@ -180,7 +181,7 @@ static bool check_turn(void *context, unsigned which)
     return cleared && tr_cli_check(NULL, tailrace_pool_trim(TAILRACE_POOL_DEVICE, 0));
 }
 
-/* Adds to the timings that there are. */
+/* Keeps the timings of earlier races, and adds these. */
 static bool race(contest *c, unsigned entrants, size_t rounds)
 {
     tr_timing timings[TR_RACE_MAX_WAYS];

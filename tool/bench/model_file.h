@@ -13,7 +13,7 @@
 #define TR_MODEL_MAX_TENSORS (TR_MODEL_MAX_LAYERS * TR_MODEL_TENSORS_PER_LAYER)
 
 typedef struct tr_model_file {
-    size_t width; /* a multiple of 128, so that every tensor is one of 256 bytes */
+    size_t width; /* a multiple of 128, so that tensors are multiples of 256 bytes */
     size_t layers;
 
     tailrace_file *file;

@@ -11,7 +11,7 @@
 
 #define OURS TAILRACE_SCHEDULE_AUTO
 
-/* The data is in memory six times over, which is all one memory on a Jetson. */
+/* There are six copies of the data, and on a Jetson they all share one memory. */
 #define MEMORY_SHARE 6
 
 typedef struct line {
@@ -133,12 +133,12 @@ static void draw_rates(const tr_overlap_case *result, tr_svg *svg)
 
 static void draw_timeline(const tr_overlap *all, tr_svg *svg)
 {
-    static const char *const lanes[TR_STAGES] = {"upload", "kernel", "download"};
+    static const char *const stages[TR_STAGES] = {"upload", "kernel", "download"};
     line title;
     snprintf(title.text, sizeof title.text,
              "Tailrace's chunks on each engine: pinned %s, balanced kernel",
              tr_format_size(all->timeline_bytes).text);
-    tr_svg_timeline(svg, title.text, lanes, TR_STAGES, all->spans, all->span_count);
+    tr_svg_timeline(svg, title.text, stages, TR_STAGES, all->spans, all->span_count);
 }
 
 bool tr_bench_overlap(const tr_bench_settings *settings)

@@ -112,7 +112,7 @@ static bool check_turn(void *context, unsigned way)
            TR_CLI_FAIL(NULL, "wrong bytes after the schedule %s", tailrace_schedule_name(way));
 }
 
-/* Sets the kernel's rounds, so that it takes the case's weight in uploads. */
+/* Sets the kernel's rounds, so that its time over an upload's time is the case's weight. */
 static bool weigh_kernel(contest *c)
 {
     const size_t bytes = tr_min(c->all->bytes, WEIGHED_BYTES);

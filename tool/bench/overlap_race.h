@@ -35,7 +35,7 @@ enum {
 typedef struct tr_overlap {
     size_t bytes; /* of the largest case: a power of two */
     size_t rounds;
-    size_t fewest_chunks; /* the hand-written ways try the powers of two from this to the next */
+    size_t fewest_chunks; /* hand-written ways try each power of two up to the most */
     size_t most_chunks;
     tr_overlap_case cases[TR_OVERLAP_CASES];
 

@@ -100,7 +100,7 @@ typedef struct filling {
     uint64_t seed;
 } filling;
 
-/* Each word is a hash of its place, so no two stretches are alike. */
+/* Each word is a hash of its position, so that misplaced bytes fail the check. */
 static void fill_part(void *context, size_t part)
 {
     const filling *fill = context;

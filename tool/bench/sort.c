@@ -1,4 +1,5 @@
-/* tailrace bench sort: the whole `tailrace sort` process, from file to file, beside the floor. */
+/* tailrace bench sort: times the whole `tailrace sort` process, from file to file. It is compared
+ * with the floor: the reading and writing that any sort must do. */
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -176,7 +177,7 @@ static bool check_turn(void *context, unsigned which)
     return well;
 }
 
-/* Cold turns wait for the disk, and are taken once. Writing is the same for both. */
+/* Cold turns are slow, so each runs once. Writing takes as long warm as cold. */
 static bool race(contest *c, const tr_bench_settings *settings)
 {
     const bool on_host = settings->machine.device.backend == TAILRACE_BACKEND_HOST;

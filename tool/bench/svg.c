@@ -116,7 +116,7 @@ void tr_svg_bars(tr_svg *svg, const char *title, const char *unit, const tr_svg_
     }
 }
 
-void tr_svg_timeline(tr_svg *svg, const char *title, const char *const *lanes, size_t lane_count,
+void tr_svg_timeline(tr_svg *svg, const char *title, const char *const *rows, size_t row_count,
                      const tr_svg_span *spans, size_t count)
 {
     double end = 0;
@@ -126,10 +126,10 @@ void tr_svg_timeline(tr_svg *svg, const char *title, const char *const *lanes, s
         return;
 
     tr_svg_heading(svg, title);
-    for (size_t lane = 0; lane < lane_count; lane++, svg->height += ROW) {
-        put_text(svg, PLOT_LEFT - GAP, RIGHT, lanes[lane]);
+    for (size_t row = 0; row < row_count; row++, svg->height += ROW) {
+        put_text(svg, PLOT_LEFT - GAP, RIGHT, rows[row]);
         for (const tr_svg_span *span = spans; span < spans + count; span++) {
-            if (span->lane == lane && span->end > span->start)
+            if (span->row == row && span->end > span->start)
                 put_bar(svg, span->start / end, (span->end - span->start) / end,
                         colours[span->chunk % TR_COUNT_OF(colours)]);
         }

@@ -22,7 +22,7 @@ typedef struct tr_svg_bar {
 } tr_svg_bar;
 
 typedef struct tr_svg_span {
-    size_t lane;
+    size_t row;
     size_t chunk; /* chooses the colour */
     double start; /* seconds */
     double end;
@@ -38,7 +38,7 @@ void tr_svg_heading(tr_svg *svg, const char *text);
 void tr_svg_bars(tr_svg *svg, const char *title, const char *unit, const tr_svg_bar *bars,
                  size_t count);
 
-void tr_svg_timeline(tr_svg *svg, const char *title, const char *const *lanes, size_t lane_count,
+void tr_svg_timeline(tr_svg *svg, const char *title, const char *const *rows, size_t row_count,
                      const tr_svg_span *spans, size_t count);
 
 #endif

@@ -14,7 +14,7 @@
     "which counts bits"
 
 typedef struct tr_array_file {
-    /* Of a raw file; as tr_dtype_find gives them. */
+    /* These two are set for a raw file, by tr_dtype_find. */
     const tr_dtype *raw_dtype;
     const tr_dtype *other_reading;
 
@@ -34,7 +34,7 @@ void tr_array_file_parse_dtype(tr_array_file *array, const char *text,
 bool tr_array_file_open(tr_array_file *array, tr_input *input, const char *raw_flags);
 void tr_array_file_close(tr_array_file *array);
 
-/* Refuses a file whose rest is not the `bytes` of its shape. */
+/* Fails unless exactly `bytes` of the file remain, as its shape requires. */
 bool tr_array_file_check_size(const tr_array_file *array, const tr_input *input, size_t bytes);
 
 /* Makes the header for a result in C order with the same dtype. A raw file has none. */

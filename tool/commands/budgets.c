@@ -17,7 +17,7 @@
 #define MIN_HOST_MEMORY TR_MIB
 #define SMALL_STACK_BYTES TR_MIB
 
-/* The ring takes a smaller size from the pinned budget. */
+/* A small budget needs a small ring, and the ring's size follows the pinned budget. */
 static void fit_ring(size_t host_memory)
 {
     const size_t bytes = tr_host_share_of(host_memory).ring_bytes;
@@ -52,7 +52,7 @@ error_t tr_budgets_parse(tr_budgets *budgets, int key, char *value, struct argp_
     }
 }
 
-/* /tmp is often memory, which is what has run out. */
+/* The default is not /tmp, which is often held in memory: data spills because memory is short. */
 static const char *default_folder(tr_budgets *budgets, const tailrace_file *output)
 {
     const char *named = getenv("TMPDIR");
@@ -90,7 +90,7 @@ bool tr_budgets_settle(tr_budgets *budgets, const tr_output *output)
     const size_t available = tr_min(host->memory_available, tr_cgroup_memory_headroom());
     if (!budgets->host_memory)
         budgets->host_memory = tr_max(available / 2 / host->ranks.count, MIN_HOST_MEMORY);
-    /* More could not be mapped. */
+    /* A budget above the machine's memory could not be mapped. */
     budgets->host_memory =
         tr_min(budgets->host_memory, tr_max(host->memory_total, MIN_HOST_MEMORY));
     fit_address_space(budgets);

@@ -40,8 +40,8 @@ error_t tr_budgets_parse(tr_budgets *budgets, int key, char *value, struct argp_
 /* Fills in what the flags left out, and refuses a folder that they named if it cannot be used. */
 bool tr_budgets_settle(tr_budgets *budgets, const tr_output *output);
 
-/* Turns the rest of a pipe, which should have `bytes`, into a file. That is kept in memory, and
- * comes off the budget, where it leaves room for as much twice over. */
+/* Copies the rest of a pipe, which should have `bytes`, into a file. If it takes no more than a
+ * quarter of the budget, the file is kept in memory and its size is taken from the budget. */
 bool tr_budgets_spool(tr_budgets *budgets, tr_input *input, size_t bytes);
 
 #endif

@@ -1,7 +1,6 @@
 #include "tool/commands/conversion.h"
 
 #include "base/thread.h"
-#include "file/file.h"
 #include "tool/common/progress.h"
 
 error_t tr_conversion_parse(int key, char *value, struct argp_state *state)
@@ -30,12 +29,6 @@ bool tr_conversion_start_device(tr_conversion *files)
 
 bool tr_conversion_commit(tr_conversion *files)
 {
-    const tr_input *input = &files->input;
-    uint64_t size = input->size;
-    if (input->is_file && !tr_cli_check(NULL, tr_file_size(input->file, &size)))
-        return false;
-    if (size < input->size)
-        return TR_CLI_FAIL(input->name, "cut off while it was being read");
     return tr_output_check(tailrace_file_commit(files->output.file, files->durable));
 }
 

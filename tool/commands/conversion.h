@@ -1,4 +1,4 @@
-/* The frame of a subcommand that makes OUT from IN: it opens both, runs, and reports. */
+/* The common part of the subcommands that make OUT from IN: it opens both, runs, and reports. */
 #ifndef TR_TOOL_COMMANDS_CONVERSION_H
 #define TR_TOOL_COMMANDS_CONVERSION_H
 
@@ -15,7 +15,7 @@ typedef struct tr_conversion {
     bool durable;
     int device_number;
     tailrace_device_info device;
-    bool input_in_use; /* by a thread that was left behind, so that it stays open */
+    bool input_in_use; /* a detached thread still reads it, so it must stay open */
 } tr_conversion;
 
 /* Each function gets the subcommand's state. */
@@ -43,10 +43,10 @@ enum {
 /* Takes that flag, ARGP_KEY_ARG and ARGP_KEY_END. */
 error_t tr_conversion_parse(int key, char *value, struct argp_state *state);
 
-/* Starts the back end. Call it once all that can be refused without it has been. */
+/* Starts the back end. That is slow, so make every check that does not need it first. */
 bool tr_conversion_start_device(tr_conversion *files);
 
-/* Gives the output its name, unless the input has shrunk since it was opened. */
+/* Gives the output its name, and flushes it if --durable was given. */
 bool tr_conversion_commit(tr_conversion *files);
 
 /* Returns the exit status. */

@@ -25,7 +25,7 @@ typedef struct job {
     tr_video_file video;
     tr_filter *filter;
     tailrace_frames *ring;
-    /* Each frame's header, which its tag points out. No more frames than this are in the ring. */
+    /* The header of each frame in the ring, indexed by the frame's tag. */
     tr_video_line lines[MAX_DEPTH];
     bool input_broken;
     tailrace_frames_stats stats;
@@ -123,8 +123,8 @@ static bool write_frames(job *work)
     return status == TAILRACE_ERROR_CLOSED || tr_cli_check(work->files.input.name, status);
 }
 
-/* On a pipe, the reader may be in a read that never returns. It is then left to the end of the
- * process, with all that it uses; only the GPU is brought to rest. */
+/* On a pipe, the reader may be blocked in a read that never returns. It is then detached, and
+ * nothing that it uses is freed. Only the GPU's work is waited for. */
 static void stop_reader(job *work, pthread_t reader)
 {
     tailrace_frames_close(work->ring);

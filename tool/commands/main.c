@@ -92,7 +92,8 @@ static void divert_to_writer(int argc, char **argv)
     argv[argc - 1] = version_flag;
 }
 
-/* Or the next file to be opened would take a closed stream's number, and get its messages. */
+/* If a standard stream were left closed, the next file to be opened would take its number, and
+ * messages would be written into that file. */
 static void plug_closed_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {

@@ -78,8 +78,8 @@ static bool find_rows(const job *work, size_t *row_bytes)
     return true;
 }
 
-/* The sort itself finds out whether a pipe has as much as it should. Rows are written as they come,
- * so their pipe is read to its end first. */
+/* The sort itself checks the length of a pipe. But rows are written as soon as they are sorted, so
+ * a pipe of rows is read to its end and checked first. */
 static bool measure(job *work, tr_sort_job *sort)
 {
     tr_input *input = &work->files.input;
@@ -135,7 +135,8 @@ static bool sort_on_device(job *work, const tr_sort_job *sort)
            tr_output_check(tr_sort_run(work->sort, &work->report));
 }
 
-/* The report names the device, and one that was asked for must be there. */
+/* Short rows need no device. It is started all the same, since the report names it and a missing
+ * one that was asked for is an error. */
 static bool sort_short_rows(job *work, const tr_sort_job *sort)
 {
     return tr_conversion_start_device(&work->files) &&

@@ -6,8 +6,8 @@
 #include <tailrace/device.h>
 #include <tailrace/pipeline.h>
 
-/* The library's names; but the command calls the sequential schedule "standard", and takes both.
- * On failure, tailrace_last_error says why. */
+/* These use the library's names, except that the sequential schedule is also called "standard". On
+ * failure, tailrace_last_error says why. */
 bool tr_strategy_find(const char *name, tailrace_schedule *schedule);
 const char *tr_strategy_name(tailrace_schedule schedule);
 
@@ -15,7 +15,7 @@ const char *tr_strategy_name(tailrace_schedule schedule);
 tailrace_memory_kind tr_strategy_memory(const tailrace_device_info *device,
                                         tailrace_schedule schedule);
 
-/* What TAILRACE_SCHEDULE_AUTO comes to with that memory. */
+/* The schedule that TAILRACE_SCHEDULE_AUTO chooses for that memory. */
 tailrace_schedule tr_strategy_choose(const tailrace_device_info *device);
 
 #endif

@@ -85,7 +85,7 @@ static bool inspect(job *work)
            tr_array_file_check_size(&work->array, input, work->bytes);
 }
 
-/* A matrix in Fortran order is stored as its transpose is in C order. */
+/* A matrix in Fortran order has the same bytes as its transpose in C order. */
 static bool copy_as_it_is(job *work)
 {
     tr_conversion *files = &work->files;

@@ -5,15 +5,9 @@
 
 #include "tool/common/cli.h"
 
-/* A file that ends before the size it was opened with has shrunk. That is not the video's end. */
 static bool read_input(tr_video_file *video, char *dst, size_t bytes, size_t *got)
 {
-    tr_input *input = video->input;
-    video->read_failed = !tr_input_read(input, dst, bytes, got);
-    if (!video->read_failed && *got < bytes && input->is_file && input->offset < input->size) {
-        tr_cli_error(input->name, "cut off while it was being read");
-        video->read_failed = true;
-    }
+    video->read_failed = !tr_input_read(video->input, dst, bytes, got);
     return !video->read_failed;
 }
 

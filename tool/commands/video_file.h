@@ -21,7 +21,7 @@ typedef struct tr_video_file {
 
     tr_input *input;
     size_t frames;    /* that have been read whole */
-    bool read_failed; /* or the file shrank; either way, the video itself may be sound */
+    bool read_failed; /* as when the file shrinks; the video itself may be sound */
     tr_video_line first_line;
     char *ahead; /* what was read to look at the first frame, until it has all been passed on */
     size_t ahead_bytes;

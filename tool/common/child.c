@@ -113,7 +113,8 @@ static bool needs_passing_on(const siginfo_t *signal, pid_t command)
 
 static void pass_on(const siginfo_t *signal, pid_t command)
 {
-    /* A command that has started a group, as `timeout` does, would have led the terminal's job. */
+    /* A command may start its own process group, as `timeout` does. Run directly, it would have led
+     * the terminal's job and got the terminal's signals. */
     bool to_job = signal->si_code == SI_KERNEL || signal->si_signo == SIGCONT;
     if (signal->si_code == SI_QUEUE)
         sigqueue(command, signal->si_signo, signal->si_value);
@@ -124,7 +125,7 @@ static void pass_on(const siginfo_t *signal, pid_t command)
 }
 
 /* Takes the signal's default action, whatever the mask and the disposition. */
-static void suffer(int number)
+static void take_default_action(int number)
 {
     sigset_t only;
     sigset_t mask;
@@ -150,7 +151,7 @@ static tr_child_end wait_for(pid_t command, const sigset_t *held)
         /* The shell waits for this process to stop. But whoever sent the command SIGSTOP may well
          * continue it alone. */
         if (changed == command && WSTOPSIG(status) != SIGSTOP)
-            suffer(WSTOPSIG(status));
+            take_default_action(WSTOPSIG(status));
         siginfo_t signal;
         if (changed <= 0 && sigwaitinfo(held, &signal) > 0 && needs_passing_on(&signal, command))
             pass_on(&signal, command);
@@ -160,7 +161,7 @@ static tr_child_end wait_for(pid_t command, const sigset_t *held)
     return (tr_child_end){.started = true, .status = WEXITSTATUS(status)};
 }
 
-/* What was meant for the command must not cut short the work that follows it. */
+/* Signals that were meant for the command must not interrupt the work that follows it. */
 static void discard_pending(const sigset_t *held)
 {
     while (sigtimedwait(held, NULL, &(struct timespec){0}) > 0)
@@ -186,7 +187,7 @@ int tr_child_end_alike(tr_child_end end)
     if (end.signal) {
         fflush(NULL);
         prctl(PR_SET_DUMPABLE, 0); /* a core of this process would overwrite the command's */
-        suffer(end.signal);
+        take_default_action(end.signal);
     }
     return end.status;
 }

@@ -38,7 +38,8 @@ static tr_link_state read_state(const char *pci_address, const char *prefix)
     return state;
 }
 
-/* A slot that claims less than the link is doing is a virtual machine's invention. */
+/* A virtual machine may report a slot that is slower than the running link. Such a figure is
+ * ignored. */
 static size_t limit_by_slot(size_t maximum, size_t slot, size_t current)
 {
     const bool credible = current != TR_LINK_UNKNOWN && slot >= current;

@@ -61,9 +61,9 @@ static void draw(const char *text)
         line.shown = 0;
         return;
     }
-    struct winsize window = {0};
-    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    const int room = (window.ws_col ? window.ws_col : 80) - 1;
+    struct winsize terminal = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &terminal);
+    const int room = (terminal.ws_col ? terminal.ws_col : 80) - 1;
     line.shown =
         fprintf(stderr, "\r%-*.*s\r", line.shown < room ? line.shown : room, room, text) - 2;
     fflush(stderr);

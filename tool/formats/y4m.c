@@ -72,7 +72,7 @@ static tailrace_status parse_extent(const char *value, const char *name, size_t 
     return TAILRACE_OK;
 }
 
-/* A stream that mixes both kinds of frame counts as interlaced, which harms neither. */
+/* A stream with both kinds of frame is treated as interlaced. */
 static tailrace_status parse_interlacing(const char *value, bool *interlaced)
 {
     if (value && (strlen(value) != 1 || !strchr("ptbm?", *value)))

@@ -11,7 +11,8 @@ _Static_assert(TR_PICTURE_MAX_PLANES == TAILRACE_FRAME_PLANES, "a picture is a f
 
 extern const tr_gpu_code tr_filter_code;
 
-/* The edges are taken apart, so that the loop between them can be vectorised. */
+/* The first and last pixels are handled separately, so that the loop between them can be
+ * vectorised. */
 TR_ON_EITHER_SIDE void filter_row(tr_pixel_variant variant, tr_filter_pass pass, int y, int left,
                                   int right, const uint8_t *restrict src, uint8_t *restrict dst)
 {
@@ -144,7 +145,7 @@ static tailrace_status add_plane(tr_filter *filter, tr_filter_kind kind, size_t 
         TR_TRY(add_step(filter, variant, (step){NULL, plane, 0, field, fields, pass}));
     }
 
-    /* The half sample that ends a short row can be filled, or else only kept. */
+    /* A short row ends in half a sample. A fill writes it, and every other filter copies it. */
     const tr_pixel_variant bytewise = {op == TR_PIXEL_FILL ? op : TR_PIXEL_COPY, 1, 1};
     const tr_filter_pass rest = {
         .width = (int)(row_bytes - width), .rows = (int)rows, .level = level};

@@ -12,13 +12,14 @@ constexpr int shared_pitch = TR_FILTER_TILE_BYTES + 3 * vector_bytes;
 
 using SharedRow = uint8_t[shared_pitch];
 
-/* A row lies in shared memory at the phase that it has in the frame. */
+/* A row's phase is its address modulo the vector size. It has the same phase in shared memory as in
+ * the frame. */
 __device__ int phase(const uint8_t *address)
 {
     return static_cast<int>(reinterpret_cast<uintptr_t>(address) % vector_bytes);
 }
 
-/* By one warp, between addresses of one phase. */
+/* One warp copies a row. Both addresses must have the same phase. */
 __device__ void move_row(uint8_t *dst, const uint8_t *src, int bytes, int row_phase)
 {
     const int lane = static_cast<int>(threadIdx.x);

@@ -58,7 +58,7 @@ typedef struct tr_neighbours {
     ptrdiff_t up, down, left, right;
 } tr_neighbours;
 
-/* Of the BT.601 weights in 256ths, for the first colour and the third. */
+/* The BT.601 weights of the first and the third colour, in 256ths. */
 typedef struct tr_luma_weights {
     int first, third;
 } tr_luma_weights;
@@ -84,7 +84,7 @@ TR_ON_EITHER_SIDE void tr_sample_store(tr_pixel_variant variant, int value, uint
         at[1] = (uint8_t)(value >> 8);
 }
 
-/* What a blur averages is a sample; what the others look at is the pixel's luma. */
+/* Gives the sample for a blur, and the pixel's luma for every other filter. */
 TR_ON_EITHER_SIDE int tr_value_at(tr_pixel_variant variant, const tr_filter_pass *pass,
                                   const uint8_t *at)
 {

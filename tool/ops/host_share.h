@@ -14,7 +14,7 @@ typedef struct tr_host_share {
     size_t data_bytes;   /* the rest */
 } tr_host_share;
 
-/* CUDA itself takes 70 to 140 MiB. A budget that can afford to leaves room for that. */
+/* CUDA itself takes 70 to 140 MiB. Room is left for that if the budget is large enough. */
 static inline tr_host_share tr_host_share_of(size_t budget)
 {
     const size_t own = tr_min(tr_minus(budget, 32 * TR_MIB) / 2, 128 * TR_MIB);
@@ -24,7 +24,7 @@ static inline tr_host_share tr_host_share_of(size_t budget)
     return (tr_host_share){ring, piece, mapped, budget - own - ring - mapped};
 }
 
-/* A pipe may be slow, and progress is told between pieces. */
+/* Progress is reported between pieces, so a pipe, which may be slow, gets small ones. */
 static inline size_t tr_host_share_piece(const tr_host_share *share, bool seekable)
 {
     return tr_min(share->piece_bytes, seekable ? SIZE_MAX : 16 * TR_MIB);

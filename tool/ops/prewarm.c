@@ -16,10 +16,10 @@
 #define MIN_BYTES (64 * TR_MIB)
 #define TASK_BYTES (4 * TR_HUGE_PAGE)
 
-/* The kernel reads no more than its own limit for one piece of advice, and this is the usual. */
+/* Linux reads ahead only so much for one call of posix_fadvise. This is its usual limit. */
 #define ADVICE_BYTES (128 * TR_KIB)
 
-/* From a tenth of memory on, the kernel would write the output's zeros to the disk. */
+/* Once a tenth of memory is dirty, Linux would start to write the output's zeros to the disk. */
 #define MEMORY_PER_OUTPUT 16
 
 struct tr_prewarm {

@@ -1,5 +1,5 @@
-/* Work for the team while its owner starts CUDA, which takes as long as moving gigabytes does.
- * All of it only saves time later, and may be cut short or left out. */
+/* Prepares files and memory on the team while the caller starts CUDA, which takes as long as moving
+ * gigabytes. This only saves time later, so it may be cut short or left out. */
 #ifndef TR_TOOL_OPS_PREWARM_H
 #define TR_TOOL_OPS_PREWARM_H
 
@@ -22,10 +22,10 @@ tr_prewarm *tr_prewarm_begin(const tr_prewarm_work *work);
 
 /* All of these ignore NULL. */
 
-/* Frees the team. From here on the input and the memory are the caller's to use. */
+/* Stops the team's work. After this the caller may use the input and the memory. */
 void tr_prewarm_pause(tr_prewarm *prewarm);
 
-/* After a pause, goes on with the output, for a while in which the team would be idle. */
+/* Goes on preparing the output after a pause. Call it when the team would otherwise be idle. */
 void tr_prewarm_resume(tr_prewarm *prewarm);
 
 /* Drops what has not been done. The output can then be written. */

@@ -13,10 +13,10 @@
 #include "tool/ops/prewarm.h"
 #include "tool/ops/sort_merge.h"
 
-/* A pipe's size is not known, or is only a header's word. */
+/* A pipe's size is unknown, or only claimed by a header, so its runs are limited to this. */
 #define PIPE_RUN_BYTES (256 * TR_MIB)
 
-/* For the progress: the team takes about as long to order a byte as to move so many. */
+/* For estimating progress: ordering a byte on the CPU takes about as long as moving this many. */
 #define TEAM_ORDER_COST 4
 
 struct tr_sort {
@@ -96,7 +96,8 @@ static tailrace_status check_whole_elements(const tr_sort *sort, size_t bytes)
                          sort->input.name, bytes, key_bytes(sort));
 }
 
-/* A header would be sorted in among the elements. A pipe's start cannot be seen any sooner. */
+/* Refuses a .npy file that was given as a raw one, since its header would be sorted with the
+ * elements. The check comes after the first read, as a pipe cannot be looked at sooner. */
 static tailrace_status check_raw(const tr_sort *sort)
 {
     char start[TR_NPY_PREFIX_BYTES];
@@ -225,9 +226,9 @@ static tailrace_status merge_runs(tr_sort *sort)
         TR_TRY(tr_sort_runs_open(&sort->longer_runs, tr_min(room, bytes), sort->job.temp_folder));
         TR_TRY(tr_sort_runs_reserve(&sort->longer_runs, bytes));
         for (size_t first = 0; first < bytes; first += each * ways) {
-            const tr_sort_piece span = {first, tr_min(each * ways, bytes - first)};
+            const tr_sort_piece extent = {first, tr_min(each * ways, bytes - first)};
             TR_TRY(
-                tr_sort_merge(&sort->kernel, &sort->runs, span, each, merge_to_longer_run, sort));
+                tr_sort_merge(&sort->kernel, &sort->runs, extent, each, merge_to_longer_run, sort));
         }
         tr_sort_runs_close(&sort->runs);
         sort->runs = sort->longer_runs;
@@ -254,8 +255,9 @@ static tailrace_status sort_next_row(tr_sort *sort)
     return merge_runs(sort);
 }
 
-/* All, if the keys then fit at once. Runs that can stay in memory get most of it; those that spill
- * anyway had better be long. */
+/* How much of a shared memory the kernel gets. It gets all if the keys then fit at once. If the
+ * runs can stay in memory, it gets a quarter and leaves them the rest. If they must spill to the
+ * disk, it gets half, which makes them longer. */
 static size_t kernel_share(size_t bytes, size_t memory)
 {
     if (bytes <= memory / 16 * 7)

@@ -37,7 +37,7 @@ unsigned blocks_for(size_t count)
     return static_cast<unsigned>(std::min(count / BLOCK_THREADS + 1, MAX_BLOCKS));
 }
 
-/* This and the next two, without scratch, only set `scratch_bytes`. */
+/* If there is no scratch, this function and the next two only set `scratch_bytes`. */
 template <typename Key> cudaError_t order(tr_sort_argument &work, cudaStream_t stream)
 {
     cub::DoubleBuffer<Key> sides(static_cast<Key *>(work.keys), static_cast<Key *>(work.spare));

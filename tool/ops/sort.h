@@ -10,14 +10,14 @@
 
 #include "tool/ops/sort_kernel.h"
 
-/* In place of a size: all that a pipe brings. */
+/* Stands for the size of a pipe that is read until it ends. */
 #define TR_SORT_TO_END SIZE_MAX
 
 typedef struct tr_sort_job {
     tr_sort_codec codec;
     tailrace_file *input;
     size_t input_offset; /* 0 for a raw file */
-    size_t bytes;        /* with which the input must end */
+    size_t bytes;        /* the input must have exactly these after its offset */
     /* Each row is sorted apart; 0 if all is one. Rows need a seekable input of the right size. */
     size_t row_bytes;
     tailrace_file *output;
@@ -27,8 +27,8 @@ typedef struct tr_sort_job {
     size_t device_memory; /* 0 for all that the device's pool allows */
     size_t host_memory;
     const char *temp_folder;
-    /* Gets the work done, of all there is; while that is not known, the bytes read and 0. Any
-     * thread may call it, and it cannot end the sort. May be NULL. */
+    /* Is called with the work done and the total. While the total is unknown, it gets the bytes
+     * read and 0. Any thread may call it, and it cannot cancel the sort. May be NULL. */
     tailrace_progress *progress;
 } tr_sort_job;
 
@@ -47,7 +47,7 @@ typedef struct tr_sort tr_sort;
 /* Does not start CUDA, but has the team get the files and the memory ready in the meantime. */
 tailrace_status tr_sort_create(const tr_sort_job *job, tr_sort **sort);
 
-/* Once, on the current device. */
+/* Runs the sort on the current device. Call it only once. */
 tailrace_status tr_sort_run(tr_sort *sort, tr_sort_report *report);
 
 /* NULL is ignored. */

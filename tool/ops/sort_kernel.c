@@ -107,7 +107,7 @@ static tailrace_status fit(tr_sort_kernel *kernel, size_t count, size_t budget)
     return TAILRACE_OK;
 }
 
-/* One block holds all three. The pool rounds its size up. */
+/* One block holds the keys, the spare keys and the scratch. The pool rounds its size up. */
 static tailrace_status allocate(tr_sort_kernel *kernel, size_t count, size_t budget)
 {
     tr_sort_argument *argument = &kernel->argument;
@@ -139,7 +139,7 @@ tailrace_status tr_sort_kernel_open(tr_sort_kernel *kernel, tr_sort_codec codec,
         TR_TRY(load_module(&code, &kernel->query));
     TR_TRY(tailrace_kernel_create(&code, &kernel->code));
 
-    /* Others may hold part of what the budget allows. */
+    /* Other programs may be using some of the device's memory, so try again with less. */
     tailrace_status status = allocate(kernel, count, budget);
     while (status == TAILRACE_ERROR_OUT_OF_MEMORY && kernel->capacity >= 4 * (size_t)MIN_KEYS)
         status = allocate(kernel, count, kernel->memory_bytes / 2);

@@ -14,7 +14,8 @@ typedef struct tr_sort_codec {
     /* The bits to invert in an element whose top bit is clear, and in one where it is set. */
     uint64_t positive_flip;
     uint64_t negative_flip;
-    /* So many of the lowest keys wrap round to the top: NaNs that have a sign, and NaT. */
+    /* This many of the lowest keys wrap round to the top, so that negative NaNs and NaT sort
+     * last. */
     uint64_t rotation;
 } tr_sort_codec;
 
@@ -34,7 +35,7 @@ typedef struct tr_sort_argument {
     void *spare; /* as large as `keys` */
     void *scratch;
     size_t scratch_bytes;
-    /* The twin, which is slow, tells of each part that it has ordered: from any thread. Or NULL. */
+    /* The twin calls this, from any thread, for each part that it has ordered. May be NULL. */
     void (*on_ordered)(void *listener, size_t bytes);
     void *listener;
 } tr_sort_argument;

@@ -4,7 +4,8 @@
 
 #include "base/error.h"
 
-/* Smaller blocks read slowly, but not as slowly as more passes with fewer than MIN_WAYS would. */
+/* Smaller blocks are slow to read. They are used only to reach MIN_WAYS, as more passes would be
+ * slower still. */
 #define MIN_BLOCK_BYTES (64 * TR_KIB)
 #define MIN_WAYS 16
 
@@ -63,17 +64,18 @@ static tailrace_status load_blocks(merge *state, void *dst, size_t room, size_t 
     return tr_sort_runs_gather(state->runs, pieces, state->ways, dst);
 }
 
-tailrace_status tr_sort_merge(tr_sort_kernel *kernel, const tr_sort_runs *runs, tr_sort_piece span,
-                              size_t run_bytes, tr_sort_sink *sink, void *context)
+tailrace_status tr_sort_merge(tr_sort_kernel *kernel, const tr_sort_runs *runs,
+                              tr_sort_piece extent, size_t run_bytes, tr_sort_sink *sink,
+                              void *context)
 {
     const size_t width = kernel->argument.codec.bytes;
-    const size_t ways = tr_divide_up(span.bytes, run_bytes);
+    const size_t ways = tr_divide_up(extent.bytes, run_bytes);
     const size_t block_keys = kernel->capacity / TR_SORT_BATCH_PER_HELD / ways;
     merge state = {
         .runs = runs, .key_bytes = width, .block_bytes = block_keys * width, .ways = ways};
     for (size_t i = 0; i < ways; i++) {
-        state.cursors[i].end = span.offset + tr_min((i + 1) * run_bytes, span.bytes);
-        TR_TRY(move_cursor(&state, &state.cursors[i], span.offset + i * run_bytes));
+        state.cursors[i].end = extent.offset + tr_min((i + 1) * run_bytes, extent.bytes);
+        TR_TRY(move_cursor(&state, &state.cursors[i], extent.offset + i * run_bytes));
     }
 
     for (size_t held = 0;;) {

@@ -10,7 +10,7 @@
 #include "tool/ops/sort_kernel.h"
 #include "tool/ops/sort_runs.h"
 
-/* An eighth of a batch stays for the next, and is sorted again. */
+/* An eighth of each batch is held back, and sorted again with the next. */
 #define TR_SORT_BATCH_PER_HELD 8
 
 /* How many runs one merge takes: at least 2, and at most TR_SORT_MAX_WAYS. */
@@ -19,8 +19,9 @@ size_t tr_sort_merge_ways(const tr_sort_kernel *kernel);
 /* Takes the kernel's first `count` keys, and may change them. */
 typedef tailrace_status tr_sort_sink(void *context, size_t count);
 
-/* Merges the runs in `span`. Each has `run_bytes`, but the last may have fewer. */
-tailrace_status tr_sort_merge(tr_sort_kernel *kernel, const tr_sort_runs *runs, tr_sort_piece span,
-                              size_t run_bytes, tr_sort_sink *sink, void *context);
+/* Merges the runs in `extent`. Each has `run_bytes`, but the last may have fewer. */
+tailrace_status tr_sort_merge(tr_sort_kernel *kernel, const tr_sort_runs *runs,
+                              tr_sort_piece extent, size_t run_bytes, tr_sort_sink *sink,
+                              void *context);
 
 #endif

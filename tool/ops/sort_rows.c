@@ -10,7 +10,7 @@
 #define MAX_ROW_BYTES (2 * TR_MIB)
 #define MAX_BATCH_BYTES (64 * TR_MIB)
 
-/* Its spare keys take as much again. */
+/* A batch gets half of the memory, since its spare keys take the other half. */
 static size_t batch_room(const tr_sort_job *job)
 {
     return tr_min(tr_host_share_of(job->host_memory).data_bytes / 2, MAX_BATCH_BYTES);

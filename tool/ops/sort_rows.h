@@ -7,7 +7,7 @@
 
 bool tr_sort_rows_are_short(const tr_sort_job *job);
 
-/* In place of a tr_sort, for such a job. Does not start CUDA. */
+/* Runs a job whose rows are short, instead of tr_sort_run. Does not start CUDA. */
 tailrace_status tr_sort_short_rows(const tr_sort_job *job, tr_sort_report *report);
 
 #endif

@@ -26,10 +26,10 @@ void tr_sort_runs_limit(tr_sort_runs *runs, size_t memory_bytes);
 /* Drops the runs, and keeps their room for the next. */
 void tr_sort_runs_rewind(tr_sort_runs *runs);
 
-/* Runs that are all zero are ignored. */
+/* A struct that is all zero is ignored. */
 void tr_sort_runs_close(tr_sort_runs *runs);
 
-/* Claims room on the disk for what memory cannot hold of `bytes` in all. */
+/* Reserves room on the disk for the part of `bytes` that does not fit in memory. */
 tailrace_status tr_sort_runs_reserve(tr_sort_runs *runs, size_t bytes);
 
 /* This and the next take memory of any kind, and follow the default stream. */

@@ -1,6 +1,6 @@
-/* The whole team deals a large range into buckets. Each bucket that is small enough goes to one
- * thread, which deals it again and again, soon within its cache. A digit starts at the highest bit
- * in which the range's keys differ, so narrow and repeated keys cost less and not more. */
+/* The whole team distributes a large range into buckets. Each bucket that is small enough goes to
+ * one thread, which keeps splitting it, and soon works within its cache. A digit starts at the
+ * highest bit in which the range's keys differ, so narrow or repeated keys take fewer passes. */
 #include "tool/ops/sort_twin.h"
 
 #include <string.h>
@@ -25,7 +25,8 @@
      : (width) == 4 ? function(__VA_ARGS__, 4)                                                     \
                     : function(__VA_ARGS__, 8))
 
-/* Keys, and room for as many. Once sorted, they are to be at `home`, which is one of the two. */
+/* Keys, and spare room of the same size. The sorted keys must end up at `home`, which is one of the
+ * two. */
 typedef struct range {
     char *keys;
     char *room;
@@ -77,7 +78,7 @@ TR_ON_EITHER_SIDE void tally(range part, digit by, size_t *counts, size_t width)
 }
 
 /* Moves each of `places` from its bucket's start to its end. */
-TR_ON_EITHER_SIDE void deal(range part, digit by, size_t *places, void *to, size_t width)
+TR_ON_EITHER_SIDE void distribute(range part, digit by, size_t *places, void *to, size_t width)
 {
     for (size_t i = 0; i < part.count; i++) {
         const uint64_t key = load(part.keys, i, width);
@@ -125,9 +126,10 @@ static range part_of(range whole, size_t first, size_t end)
                    whole.width};
 }
 
-static range after_dealing(range dealt)
+static range after_distributing(range distributed)
 {
-    return (range){dealt.room, dealt.keys, dealt.home, dealt.count, dealt.width};
+    return (range){distributed.room, distributed.keys, distributed.home, distributed.count,
+                   distributed.width};
 }
 
 static void bring_home(range sorted)
@@ -158,19 +160,19 @@ static void sort_alone(range whole)
         places[bucket] = start;
         start += count;
     }
-    BY_WIDTH(whole.width, deal, whole, by, places, whole.room);
+    BY_WIDTH(whole.width, distribute, whole, by, places, whole.room);
 
-    /* Small buckets that lie together are sorted in one sweep: no key leaves its own. */
-    const range dealt = after_dealing(whole);
+    /* Neighbouring small buckets are sorted together, which keeps every key in its own bucket. */
+    const range distributed = after_distributing(whole);
     size_t swept = 0;
     for (size_t bucket = 0, start = 0; bucket < by.buckets; start = places[bucket++]) {
         if (places[bucket] - start > INSERTION_KEYS) {
-            BY_WIDTH(whole.width, insert_all, part_of(dealt, swept, start));
-            sort_alone(part_of(dealt, start, places[bucket]));
+            BY_WIDTH(whole.width, insert_all, part_of(distributed, swept, start));
+            sort_alone(part_of(distributed, start, places[bucket]));
             swept = places[bucket];
         }
     }
-    BY_WIDTH(whole.width, insert_all, part_of(dealt, swept, whole.count));
+    BY_WIDTH(whole.width, insert_all, part_of(distributed, swept, whole.count));
 }
 
 /* What one thread knows of its share of a range. The scratch holds one for each. */
@@ -218,11 +220,11 @@ static void tally_share(void *context, size_t share)
     BY_WIDTH(team->whole.width, tally, share_of(team, share), team->by, team->notes[share].places);
 }
 
-static void deal_share(void *context, size_t share)
+static void distribute_share(void *context, size_t share)
 {
     const teamwork *team = context;
-    BY_WIDTH(team->whole.width, deal, share_of(team, share), team->by, team->notes[share].places,
-             team->whole.room);
+    BY_WIDTH(team->whole.width, distribute, share_of(team, share), team->by,
+             team->notes[share].places, team->whole.room);
 }
 
 static void bring_share_home(void *context, size_t share)
@@ -252,10 +254,10 @@ static void find_places(teamwork *team)
 
 static range bucket_of(const teamwork *team, size_t bucket)
 {
-    return part_of(after_dealing(team->whole), team->starts[bucket], team->starts[bucket + 1]);
+    return part_of(after_distributing(team->whole), team->starts[bucket], team->starts[bucket + 1]);
 }
 
-/* One thread would keep the others waiting. */
+/* Whether a bucket is so large that one thread sorting it would keep the others waiting. */
 static bool needs_team(const teamwork *team, range bucket)
 {
     return bucket.count > team->whole.count / (2 * team->shares);
@@ -299,7 +301,7 @@ static void sort_together(const tr_sort_argument *work, range whole)
     team.by = top_digit(differing, LARGE_DIGIT_BITS);
     on_each_share(&team, tally_share);
     find_places(&team);
-    on_each_share(&team, deal_share);
+    on_each_share(&team, distribute_share);
     tr_team_run(sort_small_bucket, &team, team.by.buckets, team.shares);
     for (size_t index = 0; index < team.by.buckets; index++) {
         if (needs_team(&team, bucket_of(&team, index)))

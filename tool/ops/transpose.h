@@ -8,7 +8,7 @@
 #include <tailrace/status.h>
 #include <tailrace/stream.h>
 
-/* Of the source. Either extent may be 0. */
+/* The source's shape. Either extent may be 0. */
 typedef struct tr_transpose_shape {
     size_t rows;
     size_t columns;
@@ -32,7 +32,7 @@ tailrace_status tr_transpose_kernel_enqueue(tr_transpose_kernel *kernel, void *d
                                             tailrace_stream *stream);
 
 /* Part of the kernel's matrix: some of its rows or, if it is wider than tall, some of its columns.
- * The rows of those run whole on one side, and must have no gaps there. */
+ * On the side where the band holds whole rows, they must have no gaps between them. */
 typedef struct tr_transpose_band {
     void *dst;
     const void *src;
@@ -60,7 +60,7 @@ void tr_transpose_destroy(tr_transpose *transpose);
 /* Returns when `dst` holds the result. Both may be any memory, but must not overlap. */
 tailrace_status tr_transpose_run(tr_transpose *transpose, void *dst, const void *src);
 
-/* Of the latest run. */
+/* Describes the latest run. */
 tailrace_pipeline_report tr_transpose_report(const tr_transpose *transpose);
 
 #endif

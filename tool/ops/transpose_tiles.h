@@ -13,8 +13,8 @@
 /* Most matrices are cut into squares whose side is one word for each thread of a warp. */
 #define TR_SQUARE_SIDE(element_bytes) (TR_WARP * TR_WORD_BYTES(element_bytes) / (element_bytes))
 
-/* One with an extent up to this would leave squares mostly empty. It is cut into strips that span
- * that extent, and whose length is a multiple of TR_WARP. */
+/* A matrix with a side this short would leave squares mostly empty. It is cut into strips that
+ * cover that whole side, and whose length is a multiple of TR_WARP. */
 #define TR_STRIP_MAX_WIDTH 16
 #define TR_STRIP_MAX_ELEMENTS(element_bytes) (TR_TILE_MAX_BYTES / TR_WORD_BYTES(element_bytes))
 
@@ -33,7 +33,7 @@ typedef struct tr_transpose_tiles {
     uint32_t tiles_across;
 } tr_transpose_tiles;
 
-/* One of them, cut off at the matrix's edges. */
+/* One tile, cut off at the matrix's edges. */
 typedef struct tr_tile {
     size_t src_offset; /* of its first element, in elements */
     size_t dst_offset;
