@@ -10,7 +10,7 @@
 #include "file/host_io.h"
 #include "file/move.h"
 
-/* The driver need not be asked about a range in the allocation of the one `before`, if any. */
+/* A range in the same allocation as `before`, which may be NULL, needs no call to the driver. */
 static tailrace_status locate(const tr_file_batch *b, tailrace_file_range range,
                               const tr_located_range *before, tr_located_range *located)
 {

@@ -70,7 +70,7 @@ static void drop_pages(const tr_file_map *map, size_t offset, size_t bytes)
     madvise(whole.start, (size_t)(whole.end - whole.start), MADV_DONTNEED);
 }
 
-/* A huge page that the mapping's end cut would be faulted in as hundreds of small ones. */
+/* If the mapping ended inside a huge page, that would be faulted in as hundreds of small ones. */
 static size_t mapped_bytes(const tr_file_map *map)
 {
     return tr_round_up(map->lead_in + map->bytes, TR_HUGE_PAGE);

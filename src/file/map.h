@@ -1,7 +1,7 @@
 /* Writing a file through a mapping of it.
  *
  * A file system takes one write to a file at a time, so write() runs at the speed of one core.
- * Page faults are not held up so. Where the page cache has huge pages, the team fills a mapping
+ * Page faults run in parallel. Where the page cache has huge pages, the team fills a mapping
  * several times faster; with small pages it is slower, and so is not used. */
 #ifndef TR_FILE_MAP_H
 #define TR_FILE_MAP_H
@@ -12,7 +12,7 @@
 
 #define TR_FILE_MAP_MIN_BYTES (16 * TR_MIB)
 
-/* The most of a file that one write has among the process's pages at a time. */
+/* One write keeps no more than this much of the file resident in the process. */
 #define TR_FILE_MAP_RESIDENT_BYTES (128 * TR_MIB)
 
 typedef struct tr_file_map {
@@ -30,8 +30,8 @@ void tr_file_map_close(tr_file_map *map);
 /* Has the page cache make the huge pages of a part of the range. No byte changes. */
 void tr_file_map_prepare(const tr_file_map *map, size_t offset, size_t bytes);
 
-/* Writes as much of the range's start as can be written so, which may be nothing. The stream has
- * reached the write. */
+/* Writes as much of the range's start as a mapping can take, which may be nothing. The stream's
+ * earlier work is complete. */
 tailrace_status tr_file_write_mapped(tailrace_file_range range, void *stream, tr_meter *meter,
                                      size_t *written);
 

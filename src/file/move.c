@@ -11,7 +11,7 @@
 #include "file/map.h"
 #include "memory/pages.h"
 
-/* Reading this much for nothing costs less than another read. */
+/* Reading over a gap of this size costs less than a second read. */
 #define MAX_READ_GAP (16 * TR_KIB)
 
 #define COLD_SAMPLES 4
@@ -55,9 +55,8 @@ static tailrace_status move_on_link(const void *contents, const tr_backend *back
     return tr_segments_enqueue(&b->in_memory, backend, section, b->reading, b->stream);
 }
 
-/* Where the range starts in the transfer. Direct I/O needs each byte to have the same place within
- * a sector as it has in its file, and two segments to share no sector unless they are read as one.
- */
+/* Where the range starts in the transfer. For direct I/O, each byte must have the same place
+ * within a sector as in its file, and two segments share no sector unless they are read as one. */
 static size_t number_range(const tr_file_batch *b, tailrace_file_range range, size_t end)
 {
     if (!b->reading || !range.file->seekable)
@@ -152,7 +151,7 @@ static tailrace_status check_against_files(tr_file_batch *b, const tr_located_ra
                                            size_t count)
 {
     uint64_t size = 0;
-    size_t numbered = 0; /* at least what the ranges will be numbered up to */
+    size_t numbered = 0; /* a bound on the size of the transfers, gaps included */
     for (size_t i = 0; i < count; i++) {
         const tailrace_file_range range = ranges[i].range;
         const bool follows = i > 0 && ranges[i - 1].range.file == range.file &&

@@ -19,7 +19,7 @@ typedef struct tr_file_batch {
     bool reading;
     tr_meter meter;
 
-    tr_segment_list in_files; /* from here on, of the transfer under way */
+    tr_segment_list in_files; /* these two describe the transfer under way */
     tr_segment_list in_memory;
 } tr_file_batch;
 

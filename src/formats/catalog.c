@@ -41,7 +41,7 @@ tailrace_status tr_catalog_add(tr_catalog *catalog, const tailrace_tensor *tenso
     return TAILRACE_OK;
 }
 
-/* The value lies in its key's memory. */
+/* A pair's value shares one allocation with its key. */
 static tailrace_status add_pair(tr_pairs *pairs, const char *key, const char *value)
 {
     TR_TRY(check_room(pairs->count, "entries"));

@@ -181,13 +181,13 @@ static size_t write_text(const tr_npy *array, size_t capacity, char *text)
                                      array->dimensions == 1 ? "," : "", room, "");
 }
 
-/* At least one space, and the newline. */
+/* The padding has at least one space, and the newline. */
 static size_t padded_size(unsigned version, size_t text_length)
 {
     return tr_round_up(text_offset(version) + text_length + 2, DATA_ALIGNMENT);
 }
 
-/* The oldest that can hold the text, since more programs read it. */
+/* The oldest version that can hold the text, because more programs read it. */
 static unsigned choose_version(const char *text, size_t length, bool utf8)
 {
     for (size_t i = 0; utf8 && i < length; i++) {

@@ -11,7 +11,8 @@
 
 #define SIZE(bytes) ((uint64_t)1 << (bytes))
 
-/* The kinds that come in a few sizes, and a bit for each. A long double takes 12 bytes or 16. */
+/* The kinds that come in a few sizes, with a bit for each size. A long double has 12 or 16 bytes.
+ */
 static const struct {
     char kind;
     uint64_t sizes;

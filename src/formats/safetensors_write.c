@@ -85,7 +85,7 @@ static void print_tensor(const tailrace_tensor *tensor, uint64_t offset, FILE *o
     fprintf(out, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", offset, offset + tensor->bytes);
 }
 
-/* The parser holds the format's rules, so it is also the judge of what is to be written. */
+/* The parser knows the format's rules, so a new header is checked by parsing it. */
 static tailrace_status read_back(const char *json, size_t length)
 {
     if (length > TR_SAFETENSORS_MAX_JSON_BYTES)

@@ -219,7 +219,7 @@ static bool read_word(tr_scanner *scanner, sink *out)
     return fail(scanner, TR_SCAN_ENDED);
 }
 
-/* Counts brackets instead of recursing, so that no depth is too deep. */
+/* Counts brackets instead of recursing, so that deep nesting cannot overflow the stack. */
 void tr_scan_skip(tr_scanner *scanner)
 {
     char nothing;
@@ -251,7 +251,7 @@ bool tr_scan_enter(tr_scanner *scanner, char bracket)
     return true;
 }
 
-/* Commas are not insisted on: tracers that append to a file leave them at either end. */
+/* Commas are not checked: tracers that append to a file leave stray ones at either end. */
 static bool goes_on(tr_scanner *scanner, char closing)
 {
     char next = tr_scan_peek(scanner);
@@ -348,7 +348,7 @@ bool tr_scan_number(tr_scanner *scanner, unsigned decimals, int64_t *value)
 {
     char text[MAX_NUMBER + 2];
     text[MAX_NUMBER] = '\0';
-    /* One that is cut may have lost its exponent. */
+    /* A number that was cut to fit may have lost its exponent. */
     return tr_scan_text(scanner, text, sizeof text) && !text[MAX_NUMBER] &&
            parse_decimal(text, decimals, value);
 }

@@ -9,7 +9,7 @@
  * Once the state is not TR_SCAN_GOOD it stays so, and every call returns false. A call that meets a
  * value of another type than it reads skips the value, and returns false.
  *
- * It forgives what tracers get wrong. formats/strict_json.h reads through it and forgives nothing.
+ * It accepts the mistakes that tracers make. formats/strict_json.h builds on it and accepts none.
  */
 #ifndef TR_FORMATS_SCANNER_H
 #define TR_FORMATS_SCANNER_H
@@ -71,7 +71,7 @@ bool tr_scan_element(tr_scanner *scanner);
 /* A string, or a number, true, false or null as it is spelt. It is cut to fit. */
 bool tr_scan_text(tr_scanner *scanner, char *text, size_t capacity);
 
-/* A string of any length, and what had to be forgiven in it. */
+/* A string of any length, and what was wrong with it. */
 typedef struct tr_scan_string {
     TR_LIST(char) text; /* with its NUL; the caller frees the items */
     bool is_cut;        /* for want of memory */

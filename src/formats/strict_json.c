@@ -131,7 +131,7 @@ tailrace_status tr_strict_array(tr_strict *in, tr_element_reader *read, void *co
 typedef struct members {
     tr_member_reader *read;
     void *context;
-    tr_scan_string key; /* apart from the strings of its value */
+    tr_scan_string key; /* kept apart, as reading the value overwrites `in->string` */
 } members;
 
 static tailrace_status read_member(tr_strict *in, size_t index, void *context)

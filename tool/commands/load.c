@@ -184,7 +184,7 @@ static bool load_input(job *work, tr_load_input *input)
     return true;
 }
 
-/* The wait makes the context, which is most of CUDA's start. */
+/* Waiting creates the context, which takes most of the time that CUDA needs to start. */
 static bool start_device(tr_load *load)
 {
     const uint64_t start = tr_now_ns();

@@ -48,7 +48,7 @@ typedef struct tr_load {
 
 tr_load_limit tr_load_judge(const tr_load_facts *facts);
 
-/* Takes some 20 ms. 0 if the memory for it cannot be had. */
+/* Takes about 20 ms. Returns 0 if there is no memory for the measurement. */
 double tr_load_probe_link(void);
 
 /* Copies the tensors back from the device, and compares them with a new read of the file. */

@@ -1,4 +1,4 @@
-/* The file is read into ordinary memory, so that the bytes it is judged by never pass the link. */
+/* The file is read into ordinary memory, so that the bytes to compare with never cross the link. */
 #include <tailrace/copy.h>
 
 #include "tensors/tensors.h"
