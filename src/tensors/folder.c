@@ -129,9 +129,8 @@ static tailrace_status drop_shards_of(const listing *all, const char *index_name
         const char *name = header.index.shards.items[i];
         while (strncmp(name, "./", 2) == 0)
             name += 2;
-        /* NOLINTNEXTLINE(bugprone-sizeof-expression): the entries are pointers */
         struct dirent **shard =
-            bsearch(name, all->entries, all->count, sizeof *all->entries, compare_with_entry);
+            bsearch(name, all->entries, all->count, sizeof(struct dirent *), compare_with_entry);
         if (shard)
             all->chosen[shard - all->entries] = false;
     }
