@@ -51,7 +51,7 @@ is_present() {
     python3-numpy) python_with numpy ;;
     python3-pytest) python_with numpy pytest ;;
     python3-venv) "$(python_with numpy pytest)" -c "import ensurepip" ;;
-    cmake | ffmpeg | pkg-config | clang | clang-format | clang-tidy | shellcheck) command -v "$1" ;;
+    cmake | ffmpeg | pkg-config | clang | clang-14 | clang-format | clang-tidy | shellcheck) command -v "$1" ;;
     *) [[ $(dpkg-query -W -f '${db:Status-Status}' "$1") == installed ]] ;;
     esac >/dev/null 2>&1
 }

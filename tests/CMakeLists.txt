@@ -61,6 +61,6 @@ tailrace_add_test(layers
     ${Python3_EXECUTABLE} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py)
 
 foreach(folder support base backend memory transform engine copy rows file async pipeline frames formats tensors
-    fuzz tool preload python stress install docs)
+    fuzz tool preload python stress install release docs)
   add_subdirectory(${folder})
 endforeach()

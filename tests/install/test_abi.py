@@ -20,6 +20,7 @@ typedef struct tailrace_options { size_t struct_size; long slots; int flags; } t
 int tailrace_open(tailrace_ring *ring, tailrace_options *options) { return ring->used; }
 int tailrace_push(tailrace_span *span, tailrace_mode mode, size_t count) { return 0; }
 int tailrace_close(void) { return 0; }
+int unreleased(void) { return 0; }
 """,
     "src/ring.map": "TAILRACE_0.1 { global: tailrace_*; local: *; };\n",
 }
@@ -29,6 +30,7 @@ ADDITIONS = {
     "a constant": ("TAILRACE_DOWN", "TAILRACE_DOWN, TAILRACE_BOTH"),
     "a field past the end": ("int flags;", "int flags; size_t depth;"),
     "a handle's inside": ("int used;", "long spare; int used;"),
+    "a version node": ("local: *; };", "local: *; }; TAILRACE_0.2 { unreleased; } TAILRACE_0.1;"),
 }
 BREAKS = {
     "a function gone": ("int tailrace_close(void) { return 0; }", ""),
