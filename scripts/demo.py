@@ -1,6 +1,6 @@
 """Has `tailrace transpose` turn a file that NumPy wrote, and checks the result against NumPy.
 
-Usage: demo.py TAILRACE [FLAG...]
+Usage: demo.py TAILRACE
 """
 
 import subprocess
@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 
-def main(tailrace: str, *flags: str) -> int:
+def main(tailrace: str) -> int:
     matrix = np.random.default_rng(1).random((6000, 4000), dtype=np.float32)
     with tempfile.TemporaryDirectory() as folder:
         np.save(Path(folder, "in.npy"), matrix)
-        arguments = ["transpose", *flags, "in.npy", "out.npy"]
+        arguments = ["transpose", "in.npy", "out.npy"]
         print("$ tailrace", *arguments, flush=True)
         status = subprocess.run([Path(tailrace).resolve(), *arguments], cwd=folder).returncode
         if status != 0:
@@ -26,4 +26,4 @@ def main(tailrace: str, *flags: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main(sys.argv[1]))

@@ -90,7 +90,8 @@ install_venv() {
         cp "$requirements" "$venv/requirements.txt"
 }
 
-# uv unpacks these gigabytes much faster than pip, and compiles no bytecode.
+# uv unpacks these gigabytes much faster than pip, and compiles no bytecode. Importing them once
+# compiles the small part that the tests use.
 install_frameworks() {
     local wanted=${requirements%-dev.txt}-frameworks.txt
     install_venv || return
@@ -99,5 +100,6 @@ install_frameworks() {
     "$venv/bin/pip" install --quiet --retries 1 'uv>=0.13' >&2 &&
         "$venv/bin/uv" pip install --quiet --system-certs --no-cache --python "$venv/bin/python" \
             --requirement "$wanted" >&2 &&
+        "$venv/bin/python" -c "import accelerate, diffusers, jax, lightning, torch, transformers" &&
         cp "$wanted" "$venv/requirements-frameworks.txt"
 }

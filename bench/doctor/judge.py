@@ -28,12 +28,12 @@ def read_lines(traces: Path) -> list[tuple[str, dict[str, Any]]]:
 
 
 def cut_out(folder: Path, run: dict[str, Any]) -> Path:
-    """Keeps the calls inside the run's window, with their work."""
+    """Keeps the calls inside the run's span, with their work."""
     path = folder / f"{run['name']}.json.gz"
     if not path.exists():
         lines = read_lines(folder / run["traces"])
         origin = next(event for _, event in lines if event["name"] == "time_origin")
-        start, end = (time - origin["args"]["seconds"] for time in run["window"])
+        start, end = (time - origin["args"]["seconds"] for time in run["span"])
         wanted = {None} | {
             event["args"]["correlation"]
             for _, event in lines

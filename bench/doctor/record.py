@@ -65,13 +65,13 @@ class Rivals:
         self.recorded = Server(doctor + command, environment)
 
     def measure(self, case: Case, variant: str) -> dict[str, Any]:
-        """They warm up together, and then take turns. The window is the median recorded run."""
+        """They warm up together, and then take turns. The span is the median recorded run."""
         self.plain.start(case, variant)
         self.bare.start(case, variant)
         self.recorded.run(case, variant)
         self.plain.finish()
         self.bare.finish()
-        plain, bare, recorded, windows = [], [], [], []
+        plain, bare, recorded, spans = [], [], [], []
         for _ in range(case.repeats):
             plain.append(self.plain.run(case, variant))
             bare.append(self.bare.run(case, variant))
@@ -79,14 +79,14 @@ class Rivals:
             time.sleep(MARGIN)
             recorded.append(self.recorded.run(case, variant))
             time.sleep(MARGIN)
-            windows.append([start, time.time()])
+            spans.append([start, time.time()])
         return {
             "name": f"{case.name}.{variant}",
             "plain": plain,
             "bare": bare,
             "recorded": recorded,
             "traces": self.traces.name,
-            "window": windows[recorded.index(median_low(recorded))],
+            "span": spans[recorded.index(median_low(recorded))],
         }
 
     def close(self) -> None:
