@@ -49,7 +49,8 @@ typedef struct range {
     size_t bytes;
 } range;
 
-/* One thread to a huge page: each that faulted on it would clear a page of its own. */
+/* Each huge page gets one thread, since every thread that faulted on it would clear a page of its
+ * own. Adding 0 atomically faults as a write does, but cannot undo what another thread writes. */
 static void touch_huge_page(void *context, size_t index)
 {
     const range *whole = context;
@@ -57,7 +58,7 @@ static void touch_huge_page(void *context, size_t index)
     size_t end = tr_min((index + 1) * TR_HUGE_PAGE - lead_in, whole->bytes);
     size_t step = page_size();
     for (size_t at = index == 0 ? 0 : index * TR_HUGE_PAGE - lead_in; at < end; at += step)
-        whole->start[at] = 0;
+        __atomic_fetch_add(&whole->start[at], 0, __ATOMIC_RELAXED);
 }
 
 void tr_pages_populate(void *address, size_t bytes)
@@ -90,7 +91,7 @@ void tr_pages_prepare(void *address, size_t bytes)
 
 void tr_pages_read_ahead(const void *address, size_t bytes)
 {
-    /* Where the kernel's own reading ahead is generous, it is faster, and leaves nothing to ask. */
+    /* A fault starts the kernel's own read-ahead, which is faster where it covers the range. */
     (void)*(const volatile char *)address;
     const size_t before = (uintptr_t)address % page_size();
     madvise((char *)address - before, before + bytes, MADV_WILLNEED);

@@ -11,7 +11,7 @@
 tailrace_status tr_pages_map(size_t bytes, void **address);
 void tr_pages_unmap(void *address, size_t bytes);
 
-/* Gives the range its pages now, on all of the team's threads. Its contents are lost. */
+/* Gives the range its pages now, on all of the team's threads. No byte changes. */
 void tr_pages_populate(void *address, size_t bytes);
 
 /* Whether a range seems to have no pages in memory, judged by a few. One of less than 8 MiB is not
@@ -19,7 +19,7 @@ void tr_pages_populate(void *address, size_t bytes);
 bool tr_pages_absent(const void *address, size_t bytes);
 
 /* For a range that is about to be overwritten: if its pages are absent, the team faults them in,
- * which is faster than block by block. */
+ * which is faster than block by block. No byte changes. */
 void tr_pages_prepare(void *address, size_t bytes);
 
 /* Has a mapped file's pages read in one go. */
