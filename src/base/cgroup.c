@@ -62,8 +62,9 @@ static size_t read_memory_headroom(const char *folder)
         tr_min(read_number(folder, "memory.current"), read_number(folder, "memory.usage_in_bytes"));
     char statistics[4096];
     tr_sysfs_read(statistics, sizeof statistics, "%s/memory.stat", folder);
-    size_t cache =
-        read_statistic(statistics, "inactive_file") + read_statistic(statistics, "active_file");
+    size_t cache = read_statistic(statistics, "inactive_file") +
+                   read_statistic(statistics, "active_file") +
+                   read_statistic(statistics, "slab_reclaimable");
     return used == SIZE_MAX ? limit : tr_minus(limit, tr_minus(used, cache));
 }
 

@@ -10,7 +10,8 @@ size_t tr_cgroup_cpu_quota(void);
 /* In bytes; SIZE_MAX without a limit. */
 size_t tr_cgroup_memory_limit(void);
 
-/* What is left of it now. Page cache does not count as used. */
+/* What is left of it now. What the kernel can reclaim, page cache and slab, does not count as used.
+ */
 size_t tr_cgroup_memory_headroom(void);
 
 #endif

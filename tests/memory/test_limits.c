@@ -97,13 +97,14 @@ PROCESS_TEST(pinning_stops_short_of_what_is_available_now)
     assert_buffer_fails(TAILRACE_MEMORY_PINNED, 32 * TR_MIB, full, "only 20 MiB available");
     assert_buffer_fails(TAILRACE_MEMORY_WRITE_COMBINED, 32 * TR_MIB, full, "only 20 MiB available");
 
-    /* Of 1 GiB, 1000 MiB are in use, and 40 of those are page cache. */
+    /* Of 1 GiB, 1000 MiB are in use, and 40 of those are page cache or reclaimable slab. */
     sysroot_write("/proc/meminfo", "MemTotal: 16777216 kB\n");
     sysroot_write("/proc/self/cgroup", "0::/\n");
     sysroot_write("/sys/fs/cgroup/memory.max", "1073741824\n");
     sysroot_write("/sys/fs/cgroup/memory.current", "1048576000\n");
     sysroot_write("/sys/fs/cgroup/memory.stat",
-                  "anon 1\ninactive_file 31457280\nactive_file 10485760\n");
+                  "anon 1\ninactive_file 20971520\nactive_file 10485760\n"
+                  "slab_reclaimable 10485760\nslab_unreclaimable 1048576\n");
     assert_buffer_fails(TAILRACE_MEMORY_PINNED, 60 * TR_MIB, full, "only 64 MiB available");
     tailrace_buffer_destroy(new_buffer(TAILRACE_MEMORY_PINNED, 32 * TR_MIB));
 }
