@@ -22,6 +22,8 @@ typedef struct operation {
     void (*run)(void *data); /* NULL for a mere mark */
     size_t references;
     op_state state;
+    pthread_t enqueued_by;
+    bool follows_lost; /* the one before it in the stream was lost to a fork */
     uint64_t done_ns;
     alignas(max_align_t) char data[];
 } operation;
@@ -148,7 +150,8 @@ static tailrace_status append(host_stream *stream, operation *after, void (*run)
     operation *op = malloc(sizeof *op + bytes);
     if (!op)
         return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory to enqueue work");
-    *op = (operation){.after = hold(after), .run = run, .references = 1};
+    *op = (operation){
+        .after = hold(after), .run = run, .references = 1, .enqueued_by = pthread_self()};
     if (bytes > 0)
         memcpy(op->data, data, bytes);
     *(stream->tail ? &stream->tail->next : &stream->head) = op;
@@ -205,16 +208,39 @@ static void after_fork_in_parent(void)
     pthread_mutex_unlock(&all->lock);
 }
 
-/* The streams' threads are gone. Half-run work cannot be run again, so the rest is dropped. */
+/* Work cannot be run again in the child, since it may be half done. A mark is lost only if it comes
+ * after such work. Returns whether any operation was ended. */
+static bool drop_unblocked(host_stream *stream)
+{
+    bool dropped = false;
+    for (operation *op; (op = stream->head) && !(op->after && op->after->state == OP_PENDING);) {
+        const bool lost = op->run || op->follows_lost || (op->after && op->after->state == OP_LOST);
+        if (op->next)
+            op->next->follows_lost = lost;
+        /* All threads share the default stream. What the others had in it is not the child's. */
+        if (stream != &all->default_stream || pthread_equal(op->enqueued_by, pthread_self()))
+            stream->lost_work |= lost && !stream->destroyed;
+        end_head(stream, lost ? OP_LOST : OP_DONE);
+        dropped = true;
+    }
+    return dropped;
+}
+
+/* A fork can interrupt the opening of the back end, which then runs again in the child. */
+static bool inherited_fork_handlers;
+
 static void after_fork_in_child(void)
 {
+    inherited_fork_handlers = true;
     pthread_cond_init(&all->op_ended, NULL);
     for (host_stream *stream = &all->default_stream; stream; stream = stream->next) {
         pthread_cond_init(&stream->wake, NULL);
         stream->has_thread = false;
-        stream->lost_work |= stream->head && !stream->destroyed;
-        while (stream->head)
-            end_head(stream, OP_LOST);
+    }
+    for (bool dropped = true; dropped;) {
+        dropped = false;
+        for (host_stream *stream = &all->default_stream; stream; stream = stream->next)
+            dropped |= drop_unblocked(stream);
     }
     pthread_mutex_unlock(&all->lock);
 }
@@ -381,7 +407,7 @@ void tr_host_add_streams(tr_backend *backend)
     static host_device own = {
         PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, {.wake = PTHREAD_COND_INITIALIZER}};
     all = tr_process_share(TR_SHARED_HOST_STREAMS, &own);
-    if (all == &own)
+    if (all == &own && !inherited_fork_handlers)
         pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     backend->device_wait = device_wait;
     backend->stream_create = stream_create;
