@@ -15,23 +15,27 @@
 /* X(symbol, its name and version for cuGetProcAddress, whether stream 0 is the per-thread one,
  *   shape, the memory types that it declares for destination and source) */
 #define ENTRIES(X) \
-    AND_TWIN(X, cuMemcpy, , _ptds, 4000, flat, UNIFIED, UNIFIED) \
-    AND_TWIN(X, cuMemcpyHtoD, _v2, _ptds, 3020, flat, DEVICE, HOST) \
-    AND_TWIN(X, cuMemcpyDtoH, _v2, _ptds, 3020, flat, HOST, DEVICE) \
-    AND_TWIN(X, cuMemcpy2D, _v2, _ptds, 3020, rows, UNIFIED, UNIFIED) \
-    AND_TWIN(X, cuMemcpy2DUnaligned, _v2, _ptds, 3020, rows, UNIFIED, UNIFIED) \
-    AND_TWIN(X, cuMemcpy3D, _v2, _ptds, 3020, planes, UNIFIED, UNIFIED) \
-    AND_TWIN(X, cuMemcpyAsync, , _ptsz, 4000, flat_async, UNIFIED, UNIFIED) \
-    AND_TWIN(X, cuMemcpyHtoDAsync, _v2, _ptsz, 3020, flat_async, DEVICE, HOST) \
-    AND_TWIN(X, cuMemcpyDtoHAsync, _v2, _ptsz, 3020, flat_async, HOST, DEVICE) \
-    AND_TWIN(X, cuMemcpy2DAsync, _v2, _ptsz, 3020, rows_async, UNIFIED, UNIFIED) \
-    AND_TWIN(X, cuMemcpy3DAsync, _v2, _ptsz, 3020, planes_async, UNIFIED, UNIFIED) \
+    AND_PER_THREAD(X, cuMemcpy, , _ptds, 4000, flat, UNIFIED, UNIFIED) \
+    AND_PER_THREAD(X, cuMemcpyHtoD, _v2, _ptds, 3020, flat, DEVICE, HOST) \
+    AND_PER_THREAD(X, cuMemcpyDtoH, _v2, _ptds, 3020, flat, HOST, DEVICE) \
+    AND_PER_THREAD(X, cuMemcpy2D, _v2, _ptds, 3020, rows, UNIFIED, UNIFIED) \
+    AND_PER_THREAD(X, cuMemcpy2DUnaligned, _v2, _ptds, 3020, rows, UNIFIED, UNIFIED) \
+    AND_PER_THREAD(X, cuMemcpy3D, _v2, _ptds, 3020, planes, UNIFIED, UNIFIED) \
+    AND_PER_THREAD(X, cuMemcpyAsync, , _ptsz, 4000, flat_async, UNIFIED, UNIFIED) \
+    AND_PER_THREAD(X, cuMemcpyHtoDAsync, _v2, _ptsz, 3020, flat_async, DEVICE, HOST) \
+    AND_PER_THREAD(X, cuMemcpyDtoHAsync, _v2, _ptsz, 3020, flat_async, HOST, DEVICE) \
+    AND_PER_THREAD(X, cuMemcpy2DAsync, _v2, _ptsz, 3020, rows_async, UNIFIED, UNIFIED) \
+    AND_PER_THREAD(X, cuMemcpy3DAsync, _v2, _ptsz, 3020, planes_async, UNIFIED, UNIFIED) \
+    X(cuMemcpyBatchAsync, cuMemcpyBatchAsync, 12080, false, batch, UNIFIED, UNIFIED) \
+    X(cuMemcpyBatchAsync_ptsz, cuMemcpyBatchAsync, 12080, true, batch, UNIFIED, UNIFIED) \
+    X(cuMemcpyBatchAsync_v2, cuMemcpyBatchAsync, 13000, false, batch_v2, UNIFIED, UNIFIED) \
+    X(cuMemcpyBatchAsync_v2_ptsz, cuMemcpyBatchAsync, 13000, true, batch_v2, UNIFIED, UNIFIED) \
     X(cuGetProcAddress, cuGetProcAddress, 11030, false, lookup, UNIFIED, UNIFIED) \
     X(cuGetProcAddress_v2, cuGetProcAddress, 12000, false, lookup_v2, UNIFIED, UNIFIED)
 
-#define AND_TWIN(X, name, revision, twin, version, ...) \
+#define AND_PER_THREAD(X, name, revision, suffix, version, ...) \
     X(name##revision, name, version, false, __VA_ARGS__) \
-    X(name##revision##twin, name, PER_THREAD_VERSION, true, __VA_ARGS__)
+    X(name##revision##suffix, name, PER_THREAD_VERSION, true, __VA_ARGS__)
 
 /* A shape's parameters, and the same as arguments. A host pointer is passed as an address is. */
 #define PARAMETERS_flat         tr_cu_address dst, tr_cu_address src, size_t bytes
@@ -48,6 +52,13 @@
 #define ARGUMENTS_rows_async    ARGUMENTS_rows, stream
 #define PARAMETERS_planes_async PARAMETERS_planes, void *stream
 #define ARGUMENTS_planes_async  ARGUMENTS_planes, stream
+#define PARAMETERS_list         void *dsts, void *srcs, size_t *sizes, size_t count, \
+                                void *attributes, size_t *firsts, size_t groups
+#define ARGUMENTS_list          dsts, srcs, sizes, count, attributes, firsts, groups
+#define PARAMETERS_batch        PARAMETERS_list, size_t *failed, void *stream
+#define ARGUMENTS_batch         ARGUMENTS_list, failed, stream
+#define PARAMETERS_batch_v2     PARAMETERS_list, void *stream
+#define ARGUMENTS_batch_v2      ARGUMENTS_list, stream
 #define PARAMETERS_lookup_v2    PARAMETERS_lookup, int *status
 #define ARGUMENTS_lookup_v2     ARGUMENTS_lookup, status
 
@@ -157,6 +168,24 @@ static tr_cu_result planes_async(const tr_entry *entry, tr_function *driver,
                                                                 : PASS_ON(planes_async, driver);
 }
 
+static tr_cu_result batch(const tr_entry *entry, tr_function *driver, PARAMETERS_batch)
+{
+    (void)entry;
+    tr_cu_result result = PASS_ON(batch, driver);
+    if (result == TR_CU_SUCCESS)
+        tr_count_batch(sizes, count);
+    return result;
+}
+
+static tr_cu_result batch_v2(const tr_entry *entry, tr_function *driver, PARAMETERS_batch_v2)
+{
+    (void)entry;
+    tr_cu_result result = PASS_ON(batch_v2, driver);
+    if (result == TR_CU_SUCCESS)
+        tr_count_batch(sizes, count);
+    return result;
+}
+
 /* The shapes of lookups. */
 
 static void *ask_for(const tr_entry *entry, tr_function *driver, bool has_status)
@@ -171,8 +200,9 @@ static void *ask_for(const tr_entry *entry, tr_function *driver, bool has_status
     return function;
 }
 
-/* Which parameters a name has at the program's version and flags is the driver's to say. An answer
- * is swapped only if it is also the answer at ours, so a later revision is never mistaken. */
+/* A name can mean functions with different parameters, depending on the version and the flags. So a
+ * function is swapped only if the driver gives the same one for the version that our hook is for.
+ */
 static void swap_if_known(const char *name, void **function, tr_function *driver, bool has_status)
 {
     if (!name || !function || !*function)
@@ -205,7 +235,8 @@ static tr_cu_result lookup_v2(const tr_entry *entry, tr_function *driver, PARAME
 
 /* The functions that programs call. */
 
-/* Another interposer keeps all of its calls; those that it makes itself may come back here. */
+/* If another interposer comes after us, it gets the call untouched. Its own calls to the driver may
+ * then come back here. */
 static tr_function *linked_target(const tr_entry *entry)
 {
     static _Atomic(tr_function *) targets[ENTRY_COUNT];

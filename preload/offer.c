@@ -23,7 +23,7 @@
 /* The engine's first copy takes about 30 KiB of stack more than the driver's. */
 #define STACK_NEEDED (64 * TR_KIB)
 
-/* Settled by the first copy. */
+/* Set at the first copy. */
 static tr_tally *tally;
 static bool switched_off;
 
@@ -57,7 +57,7 @@ static void start(void)
 static void count(unsigned outcome, size_t bytes)
 {
     if (tally)
-        tr_tally_add(tally, outcome, bytes);
+        tr_tally_add(tally, outcome, tr_route_is_ours((tailrace_route)outcome), 1, bytes);
 }
 
 static bool pass_on(unsigned outcome, size_t bytes)
@@ -66,8 +66,8 @@ static bool pass_on(unsigned outcome, size_t bytes)
     return false;
 }
 
-/* The engine would start CUDA, pick a context or revive one. For a program's call, the driver would
- * give an error instead. */
+/* Without a live context the driver refuses a copy, and the program must get that error. The engine
+ * would start CUDA, or pick or revive a context. */
 static bool has_live_context(void)
 {
     typedef tr_cu_result query(void *stream, int *state);
@@ -97,7 +97,8 @@ static const tr_backend *start_engine(void)
     return status == TAILRACE_OK ? backend : NULL;
 }
 
-/* Has the kernel read a word there, with a request that wakes and moves no waiter. */
+/* This futex call wakes and moves no waiter. It only makes the kernel read the word, and so gives
+ * an error where the CPU would fault. */
 static bool is_readable(const char *address)
 {
     uintptr_t word = (uintptr_t)address - (uintptr_t)address % sizeof(uint32_t);
@@ -114,6 +115,15 @@ static bool is_as_declared(const tr_backend *backend, int memory_type, const cha
     if (place.space == TR_SPACE_PAGEABLE)
         return memory_type != TR_CU_MEMORY_DEVICE && is_readable(address);
     return memory_type != TR_CU_MEMORY_HOST || place.space != TR_SPACE_DEVICE;
+}
+
+/* The driver refuses to write to memory that was registered as read-only. The CPU would fault. */
+static bool is_read_only(const char *address)
+{
+    uint64_t access = 0; /* stays so for ordinary memory, and on a driver without the attribute */
+    tr_cuda.cuPointerGetAttributes(1, (int[]){TR_CU_POINTER_ACCESS}, (void *[]){&access},
+                                   tr_cuda_address(address));
+    return access == TR_CU_POINTER_READ_ONLY;
 }
 
 /* The main thread's stack grows, and a fiber's cannot be measured: both count as large enough. */
@@ -143,7 +153,7 @@ static bool ask_engine(const tr_copy *copy, int dst_type, int src_type, size_t b
     if (!backend)
         return pass_on(TR_OUTCOME_SWITCHED_OFF, bytes);
     if (!is_as_declared(backend, dst_type, copy->dst.start) ||
-        !is_as_declared(backend, src_type, copy->src.start))
+        !is_as_declared(backend, src_type, copy->src.start) || is_read_only(copy->dst.start))
         return pass_on(TR_OUTCOME_IN_DOUBT, bytes);
 
     tailrace_route route;
@@ -154,7 +164,7 @@ static bool ask_engine(const tr_copy *copy, int dst_type, int src_type, size_t b
         *result = TR_CU_SUCCESS;
         return taken;
     }
-    /* Memory that ran out was for the engine's own needs. A copy can always be made again. */
+    /* If memory ran out, it was memory that only the engine needs, so the driver starts over. */
     if (!taken || status == TAILRACE_ERROR_OUT_OF_MEMORY)
         return pass_on(TR_OUTCOME_IN_DOUBT, bytes);
     count(TR_OUTCOME_FAILED, bytes);
@@ -189,6 +199,16 @@ bool tr_offer_flat(tr_operand dst, tr_operand src, size_t bytes, void *stream, t
         .stream = stream,
     };
     return offer(&copy, dst.memory_type, src.memory_type, bytes, result);
+}
+
+void tr_count_batch(const size_t *sizes, size_t copies)
+{
+    start();
+    size_t bytes = 0;
+    for (size_t i = 0; tally && sizes && i < copies; i++)
+        bytes += sizes[i];
+    if (tally)
+        tr_tally_add(tally, TR_OUTCOME_BATCHED, false, copies, bytes);
 }
 
 static bool is_linear(const tr_cu_side_3d *side)

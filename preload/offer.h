@@ -21,4 +21,7 @@ bool tr_offer_flat(tr_operand dst, tr_operand src, size_t bytes, void *stream,
 bool tr_offer_2d(const tr_cu_copy_2d *copy, void *stream, tr_cu_result *result);
 bool tr_offer_3d(const tr_cu_copy_3d *copy, void *stream, tr_cu_result *result);
 
+/* Counts a batch that the driver has accepted. Batches are never offered. */
+void tr_count_batch(const size_t *sizes, size_t copies);
+
 #endif

@@ -7,7 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MAGIC UINT64_C(0x31796c6c61547254) /* "TrTally1" */
+#define MAGIC UINT64_C(0x32796c6c61547254) /* "TrTally2" */
+
+_Static_assert(sizeof(tr_tally) == 3088, "another layout needs another magic number");
 
 static tr_tally *map(int fd)
 {
@@ -18,10 +20,13 @@ static tr_tally *map(int fd)
 /* Reached through /proc, the page leaves no file behind, and no descriptor in the program. */
 tr_tally *tr_tally_create(tr_tally_path *path)
 {
-    int fd = memfd_create("tailrace-tally", MFD_CLOEXEC);
+    int fd = memfd_create("tailrace-tally", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return NULL;
-    tr_tally *tally = ftruncate(fd, sizeof *tally) == 0 ? map(fd) : NULL;
+    /* If a process could shrink the page, the others would die of SIGBUS. */
+    const bool sized = ftruncate(fd, sizeof(tr_tally)) == 0 &&
+                       fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0;
+    tr_tally *tally = sized ? map(fd) : NULL;
     if (!tally) {
         close(fd);
         return NULL;
@@ -37,7 +42,7 @@ static bool has_tally_size(const char *path)
     return stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size == sizeof(tr_tally);
 }
 
-/* A process that outlives the tally's maker may find a stranger's file at the path. */
+/* A process that outlives the tally's maker may find an unrelated file at the path. */
 tr_tally *tr_tally_join(const char *path)
 {
     int fd = has_tally_size(path) ? open(path, O_RDWR | O_CLOEXEC) : -1;

@@ -28,6 +28,8 @@ typedef struct tailrace_stream_options {
 } tailrace_stream_options;
 
 /* Creates a stream on the current device. `options` may be NULL.
+ * In a green context it belongs to the primary context: it outlives the green one, and its kernels
+ * may use the whole GPU. To stay within the green context, wrap one of its streams.
  * Up to 65536 streams, created or wrapped, can exist at once. */
 tailrace_status tailrace_stream_create(const tailrace_stream_options *options,
                                        tailrace_stream **stream);

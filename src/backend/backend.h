@@ -17,12 +17,16 @@
 
 #include "backend/view.h"
 
-/* One life of a context. Unlike the bare handle, it can tell that a reset has ended it. */
+/* A context from its creation until it is reset or destroyed, which the bare handle cannot tell.
+ *
+ * It is never a green context. Memory, events and modules that are made in a green context belong
+ * to the device's primary context and outlive the green one, so the primary context stands for
+ * both. */
 typedef struct tr_context {
     void *handle;
     int device;
-    uint64_t witness; /* an allocation that dies with the context... */
-    uint64_t life;    /* ...and its id, which is never reused; 0 where contexts cannot die */
+    uint64_t witness; /* an allocation that is freed when the context ends */
+    uint64_t life;    /* that allocation's id, which is never reused; 0 where contexts cannot end */
 } tr_context;
 
 static inline bool tr_context_equal(const tr_context *a, const tr_context *b)
@@ -34,7 +38,7 @@ static inline bool tr_context_equal(const tr_context *a, const tr_context *b)
  * capture. `leave` puts the thread back as it was. */
 typedef struct tr_scope {
     const struct tr_backend *backend;
-    void *context;
+    void *context; /* that owns what is made here: in a green context, the primary one */
     int device;
     bool pushed;
     int capture_mode;
@@ -43,7 +47,7 @@ typedef struct tr_scope {
 typedef enum tr_space {
     TR_SPACE_PAGEABLE, /* unknown to the driver */
     TR_SPACE_PINNED,
-    TR_SPACE_DEVICE,
+    TR_SPACE_DEVICE, /* all that the CPU cannot reach, even if its pages are the host's */
     TR_SPACE_MANAGED,
 } tr_space;
 
@@ -52,7 +56,8 @@ typedef struct tr_place {
     tr_space space;
     size_t extent; /* bytes from the address to the end of its allocation; SIZE_MAX if pageable */
     int device;    /* of device memory */
-    bool may_have_holes; /* it belongs to no context: `extent` may be that of a reservation */
+    bool may_have_holes;  /* it belongs to no context: `extent` may be that of a reservation */
+    bool maps_host_pages; /* it is host memory from cuMemCreate or from a pool */
 } tr_place;
 
 typedef enum tr_allocation {
@@ -85,7 +90,8 @@ typedef struct tr_backend {
     tailrace_status (*device_select)(int device);
     /* In the stream's context; for a default stream, in the thread's. */
     tailrace_status (*enter)(void *stream, tr_scope *scope);
-    /* Fails with TAILRACE_ERROR_CONTEXT_LOST once that life has ended. */
+    /* Fails with TAILRACE_ERROR_CONTEXT_LOST once the context has ended. If the thread is in a
+     * green context of that one it stays there, so that the default stream keeps its meaning. */
     tailrace_status (*enter_context)(const tr_context *context, tr_scope *scope);
     /* In the device's primary context, unless the thread's is of that device. */
     tailrace_status (*enter_device)(int device, tr_scope *scope);
@@ -94,6 +100,7 @@ typedef struct tr_backend {
     tailrace_status (*context_of)(const tr_scope *scope, tr_context *context);
     tailrace_status (*device_wait)(void);
 
+    /* The stream is of `scope->context`, so it outlives a green context. */
     tailrace_status (*stream_create)(const tailrace_stream_options *options, void **stream);
     void (*stream_destroy)(void *stream);
     tailrace_status (*stream_priority)(void *stream, int *priority);
@@ -117,7 +124,8 @@ typedef struct tr_backend {
     tailrace_status (*device_address)(void *pinned, void **address);
     tailrace_status (*locate)(const void *address, tr_place *place);
 
-    /* NULL on a back end that locates all memory as pageable, which the CPU copies by itself. */
+    /* The rest of this group is NULL on a back end that locates all memory as pageable.
+     * `pin` gives TAILRACE_ERROR_UNSUPPORTED where the driver does not allow it. */
     tailrace_status (*pin)(void *address, size_t bytes);
     tailrace_status (*unpin)(void *address);
     tailrace_status (*free_bytes)(size_t *bytes);
@@ -128,8 +136,9 @@ typedef struct tr_backend {
     tailrace_status (*managed_prefetch)(void *address, size_t bytes, int device, void *stream);
     tailrace_status (*managed_advise)(void *address, size_t bytes, tailrace_advice advice,
                                       int device);
-    /* Whether the whole range, on the scope's device, is backed. */
-    tailrace_status (*is_mapped)(const void *device_address, size_t bytes, bool *mapped);
+    /* For a place that may have holes: sets its `extent` to the bytes that are mapped without a
+     * gap, counting no further than `bytes` needs. Mappings join up across reservations. */
+    tailrace_status (*measure_mapped)(const void *address, size_t bytes, tr_place *place);
     /* As cudaMemcpy and cudaMemcpyAsync. TAILRACE_ERROR_INVALID_ARGUMENT means that nothing moved.
      */
     tailrace_status (*copy)(void *dst, const void *src, size_t bytes);
@@ -169,7 +178,7 @@ tailrace_status tr_enter_context(const tr_context *context, tr_scope *scope);
 /* Closes the scope and passes `status` on: `return tr_leave(&scope, last_call())`. */
 tailrace_status tr_leave(tr_scope *scope, tailrace_status status);
 
-/* Fails if a reset has ended the context's life: the driver must never see its objects then. */
+/* Fails if the context has been reset or destroyed. Its objects must not reach the driver then. */
 tailrace_status tr_context_check(const tr_context *context);
 
 /* Fails unless a stream's scope is in the context of the `object` that it is to be used with. */

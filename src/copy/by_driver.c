@@ -18,9 +18,9 @@ tailrace_status tr_call_driver(const tr_copy_call *call)
     return backend->copy_async(copy->dst.start, copy->src.start, copy->extent.width, copy->stream);
 }
 
-/* CUDA does not promise it of cuMemcpyAsync. A discrete GPU's driver keeps it all the same, as it
+/* CUDA does not promise this of cuMemcpyAsync. A discrete GPU's driver does it all the same, as it
  * must move those bytes with the CPU; programs rely on that, and the contract test checks it. */
-bool tr_driver_keeps_our_promise(const tr_copy_call *call)
+bool tr_driver_finishes_with_pageable(const tr_copy_call *call)
 {
     const tailrace_device_info *device = tr_scope_device(call->scope);
     return call->blocking || (tr_extent_is_flat(call->copy.extent) && !device->integrated &&
@@ -63,8 +63,8 @@ tailrace_status tr_copy_by_driver(const tr_copy_call *call)
         return status;
     if (status == TAILRACE_ERROR_INVALID_ARGUMENT)
         return copy_by_bounce(call);
-    bool managed = call->dst.space == TR_SPACE_MANAGED || call->src.space == TR_SPACE_MANAGED;
-    if (status == TAILRACE_OK && (managed || !tr_driver_keeps_our_promise(call)))
+    const bool managed = tr_is_managed_and_pageable(call->dst, call->src);
+    if (status == TAILRACE_OK && (managed || !tr_driver_finishes_with_pageable(call)))
         return call->scope->backend->stream_wait(call->copy.stream);
     return status;
 }

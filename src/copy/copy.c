@@ -1,4 +1,4 @@
-/* Find out what the pointers are, plan, and take the route. */
+/* Every copy goes through here: its two sides are located, a route is planned, and it is taken. */
 #include "copy/copy.h"
 
 #include "backend/stream.h"
@@ -44,28 +44,24 @@ tailrace_status tr_view_check(tr_view view, tailrace_extent extent, const char *
 }
 
 /* A copy may be cut up, so the driver would find a bad range only after some of it had moved.
- * Holes take a walk, which a copy that goes to the driver in one call can leave to it. */
+ * Looking for holes takes a call for each mapping, which a small copy can leave to the driver. */
 tailrace_status tr_view_locate(const tr_scope *scope, tr_view view, tailrace_extent extent,
                                const char *side, tr_place *place)
 {
     TR_TRY(scope->backend->locate(view.start, place));
-    size_t reach = tr_view_reach(view, extent);
-    if (tr_space_is_host(place->space))
+    const size_t reach = tr_view_reach(view, extent);
+    const bool one_driver_call =
+        place->space == TR_SPACE_DEVICE && reach < TR_PLAN_MIN_STAGED && tr_extent_is_flat(extent);
+    if (place->may_have_holes && (reach > place->extent || !one_driver_call))
+        TR_TRY(scope->backend->measure_mapped(view.start, reach, place));
+
+    /* Ordinary memory may follow a registered range. */
+    if (reach <= place->extent || (tr_space_is_host(place->space) && !place->may_have_holes))
         return TAILRACE_OK;
-    if (reach > place->extent)
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
-                       "the %s %p has %zu bytes left in its allocation, but %zu are needed", side,
-                       (void *)view.start, place->extent, reach);
-    bool mapped = true;
-    if (place->space == TR_SPACE_DEVICE && place->may_have_holes &&
-        place->device == scope->device &&
-        (reach >= TR_PLAN_MIN_STAGED || !tr_extent_is_flat(extent)))
-        TR_TRY(scope->backend->is_mapped(view.start, reach, &mapped));
-    if (!mapped)
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
-                       "not all of the %zu bytes of the %s %p are mapped", reach, side,
-                       (void *)view.start);
-    return TAILRACE_OK;
+    return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
+                   "the %s %p has %zu bytes %s, but %zu are needed", side, (void *)view.start,
+                   place->extent,
+                   place->may_have_holes ? "mapped in one piece" : "left in its allocation", reach);
 }
 
 static tailrace_status locate_both(tr_copy_call *call)
@@ -117,7 +113,7 @@ tailrace_status tr_await_other_gpu(const tr_scope *scope, tr_place place, void *
 }
 
 /* The CPU may touch the user's memory, or hold slots, only once the stream has got to the copy.
- * Without slots, the plan becomes the driver's. */
+ * If it gets no slots, the plan changes to one that hands the copy to the driver. */
 static tailrace_status await_turn(const tr_copy_call *call, tr_copy_plan *plan, tr_lease *lease)
 {
     if (tr_route_is_ours(plan->route)) {
@@ -179,7 +175,7 @@ static tailrace_status move_by_team(const tr_copy_call *call, const tr_copy_plan
     const uint64_t start = tr_now_ns();
     TR_TRY(tr_stage(call->scope, &transfer, plan, lease));
 
-    /* Short rows or a cold source would be timed, and not the variant. */
+    /* With short rows or a cold source, the time says nothing about the variant. */
     if (plan->variants > 1 && tr_extent_is_flat(copy->extent) && !plan->read_ahead)
         tr_tuner_learn(tr_tuner_find(call->scope->device, transfer.upload, transfer.bytes),
                        plan->variant, plan->variants, transfer.bytes, tr_seconds_since(start));
@@ -250,15 +246,35 @@ static tailrace_status hand_over(const tr_copy_call *call, tailrace_route route)
     return TAILRACE_OK;
 }
 
+/* Does for a small copy what tr_copy_by_driver does for the others. The pointers are looked up only
+ * now, while the copy is under way. */
+static tailrace_status finish_small_copy(const tr_copy_call *call)
+{
+    const tr_backend *backend = call->scope->backend;
+    tr_place dst;
+    tr_place src;
+    TR_TRY(backend->locate(call->copy.dst.start, &dst));
+    if (dst.space != TR_SPACE_MANAGED && dst.space != TR_SPACE_PAGEABLE)
+        return TAILRACE_OK;
+    TR_TRY(backend->locate(call->copy.src.start, &src));
+    if (!tr_is_managed_and_pageable(dst, src))
+        return TAILRACE_OK;
+    bool capturing;
+    TR_TRY(backend->stream_is_capturing(call->copy.stream, &capturing));
+    return capturing ? TAILRACE_OK : backend->stream_wait(call->copy.stream);
+}
+
 static tailrace_status run_in_scope(tr_copy_call *call)
 {
     const tr_backend *backend = call->scope->backend;
     const tr_copy *copy = &call->copy;
 
-    /* Asking what the pointers are would add a tenth to a small copy. Only a refusal needs it. */
+    /* Looking the pointers up first would delay a small copy by a tenth. */
     if (backend->copy && tr_extent_is_flat(copy->extent) &&
-        copy->extent.width < TR_PLAN_MIN_STAGED && tr_driver_keeps_our_promise(call)) {
+        copy->extent.width < TR_PLAN_MIN_STAGED && tr_driver_finishes_with_pageable(call)) {
         tailrace_status status = hand_over(call, TAILRACE_ROUTE_SMALL);
+        if (status == TAILRACE_OK)
+            return finish_small_copy(call);
         if (status != TAILRACE_ERROR_INVALID_ARGUMENT)
             return status;
     }
@@ -287,7 +303,7 @@ tailrace_status tr_check_apart(const void *dst, const void *src, size_t bytes)
     return TAILRACE_OK;
 }
 
-/* On success the call has a scope, to be left. */
+/* On success the caller must leave `scope`. */
 static tailrace_status open_call(const tr_copy *copy, tr_scope *scope, tr_copy_call *call)
 {
     TR_TRY(tr_view_check(copy->dst, copy->extent, "destination"));
@@ -312,7 +328,8 @@ tailrace_status tr_copy_run(const tr_copy *copy, bool blocking)
     return tr_leave(&scope, is_in_place(&call.copy) ? TAILRACE_OK : run_in_scope(&call));
 }
 
-/* A program that was written for the driver may count on running ahead of the GPU. */
+/* The driver queues a modest upload behind a busy stream and returns, and a program may count on
+ * that. Staging would have to wait for the stream. */
 static tailrace_status keep_running_ahead(const tr_copy_call *call, tr_copy_plan *plan)
 {
     bool idle = true;
@@ -324,6 +341,20 @@ static tailrace_status keep_running_ahead(const tr_copy_call *call, tr_copy_plan
     return TAILRACE_OK;
 }
 
+/* The list of what a program's ordinary memory may be copied to and from. */
+static bool is_listed(tr_place place)
+{
+    return (place.space == TR_SPACE_PAGEABLE || place.space == TR_SPACE_PINNED ||
+            place.space == TR_SPACE_DEVICE) &&
+           !place.maps_host_pages;
+}
+
+static bool may_take_offer(const tr_copy_call *call)
+{
+    return (call->dst.space == TR_SPACE_PAGEABLE || call->src.space == TR_SPACE_PAGEABLE) &&
+           is_listed(call->dst) && is_listed(call->src) && !is_partly_pinned(call);
+}
+
 static tailrace_status plan_offer(tr_copy_call *call, tr_copy_plan *plan, tr_lease *lease)
 {
     bool capturing;
@@ -333,8 +364,7 @@ static tailrace_status plan_offer(tr_copy_call *call, tr_copy_plan *plan, tr_lea
     if (capturing || is_in_place(&call->copy))
         return TAILRACE_OK;
     TR_TRY(locate_both(call));
-    if (is_partly_pinned(call) ||
-        (call->dst.space != TR_SPACE_PAGEABLE && call->src.space != TR_SPACE_PAGEABLE))
+    if (!may_take_offer(call))
         return TAILRACE_OK;
     TR_TRY(make_plan(call, plan));
     TR_TRY(keep_running_ahead(call, plan));

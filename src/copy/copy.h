@@ -9,7 +9,7 @@
 /* `copy->stream` may be a tailrace_stream. `blocking` is as cudaMemcpy, on the default stream. */
 tailrace_status tr_copy_run(const tr_copy *copy, bool blocking);
 
-/* For a caller that would sooner call the driver itself: makes the copy only if the team would move
+/* For a caller that can call the driver itself: makes the copy only if the team would move
  * its bytes, and it is then complete on return. Otherwise nothing is touched, and `route` or a
  * failure says why. A route is counted either way. */
 tailrace_status tr_copy_offer(const tr_copy *copy, tailrace_route *route, bool *taken);
@@ -17,7 +17,8 @@ tailrace_status tr_copy_offer(const tr_copy *copy, tailrace_route *route, bool *
 /* Checks a view of an extent that is not empty: its start, its pitches, and overflow. */
 tailrace_status tr_view_check(tr_view view, tailrace_extent extent, const char *side);
 
-/* Finds what memory a checked view is in, and fails if it leaves a device's allocation. */
+/* Finds what memory a checked view is in. Fails if the view runs out of a device's allocation, or
+ * into addresses that are not mapped. */
 tailrace_status tr_view_locate(const tr_scope *scope, tr_view view, tailrace_extent extent,
                                const char *side, tr_place *place);
 

@@ -19,7 +19,7 @@
 _Static_assert(MAX_SLOTS == 64, "the slots are the bits of one word");
 
 typedef struct tr_ring {
-    _Atomic(void *) context; /* that pinned it; stored last, and so publishes the next two */
+    _Atomic(void *) context; /* that pinned it; once it is set, the next two are valid */
     char *start;             /* mapped once, and never unmapped */
     size_t bytes;
     _Atomic uint64_t free_slots;
@@ -31,7 +31,7 @@ typedef struct device_rings {
     tr_ring rings[RINGS_PER_DEVICE];
     atomic_size_t offered_bytes; /* that found no ring, since the last try to set one up */
     atomic_uint refusals;
-    atomic_bool setting_up; /* a lock that nobody waits for */
+    atomic_bool setting_up; /* while it is set, other copies go to the driver */
 } device_rings;
 
 static device_rings *rings_of(int device)
@@ -70,13 +70,16 @@ static bool create_ring(const tr_scope *scope, tr_ring *ring)
         if (tr_budget_take(scope->backend, charge, 0) != TAILRACE_OK)
             continue;
         void *start;
-        if (tr_pin_new_pages(scope, bytes, &start) == TAILRACE_OK) {
+        const tailrace_status status = tr_pin_new_pages(scope, bytes, &start);
+        if (status == TAILRACE_OK) {
             ring->start = start;
             ring->bytes = bytes;
             atomic_store(&ring->free_slots, slot_run(0, bytes / TR_RING_SLOT_BYTES));
             return true;
         }
         tr_budget_return(charge);
+        if (status == TAILRACE_ERROR_UNSUPPORTED) /* a smaller one would be refused too */
+            break;
     }
     return false;
 }

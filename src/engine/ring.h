@@ -1,8 +1,9 @@
 /* The pinned ring that pageable memory passes through. Each context that copies has one, up to two
- * for a GPU. A copy leases a run of its slots for the length of one call, and never waits for them.
+ * for a GPU; green contexts share that of the primary context. A copy leases a run of its slots for
+ * the length of one call, and never waits for them.
  *
- * The ring is our own mapping, so a reset of the context unpins it but cannot free it under the
- * workers' hands. Every lease checks that it is still pinned.
+ * The ring is our own mapping, so a reset of the context unpins it but cannot free it while
+ * workers use it. Every lease checks that it is still pinned.
  */
 #ifndef TR_ENGINE_RING_H
 #define TR_ENGINE_RING_H

@@ -23,7 +23,8 @@ tailrace_status tr_pin_new_pages(const tr_scope *scope, size_t bytes, void **add
         *address = pages;
     else
         tr_pages_unmap(pages, bytes);
-    return status;
+    /* Nothing can be wrong with these pages, so the driver does not register memory at all. */
+    return status == TAILRACE_ERROR_INVALID_ARGUMENT ? TAILRACE_ERROR_UNSUPPORTED : status;
 }
 
 static tailrace_status start_block(const tr_scope *scope, tr_origin origin, size_t bytes,
@@ -72,26 +73,46 @@ tr_charge tr_block_charge(const tr_scope *scope, const tr_block_request *request
     return charge;
 }
 
+static bool prefers_own_pages(const tr_scope *scope, tr_allocation type)
+{
+    return type == TR_ALLOCATE_PINNED && scope->backend->pin &&
+           tr_scope_device(scope)->registers_memory;
+}
+
+bool tr_block_suits(const tr_scope *scope, const tr_block *block, const tr_block_request *request)
+{
+    const bool is_fallback =
+        block->origin == TR_ORIGIN_BACKEND && prefers_own_pages(scope, block->type);
+    return block->bytes == request->bytes && block->type == request->type &&
+           !(is_fallback && request->no_fallback);
+}
+
+static tailrace_status get_memory(const tr_scope *scope, const tr_block_request *request,
+                                  tr_block *block)
+{
+    if (prefers_own_pages(scope, block->type)) {
+        block->origin = TR_ORIGIN_OUR_PIN;
+        const tailrace_status status = tr_pin_new_pages(scope, block->bytes, &block->host);
+        if (status != TAILRACE_ERROR_UNSUPPORTED || request->no_fallback)
+            return status;
+        block->origin = TR_ORIGIN_BACKEND;
+    }
+    if (is_pinned(block->type) || tr_scope_device(scope)->integrated)
+        TR_TRY(tr_budget_check_headroom(block->bytes));
+    void **address = block->type == TR_ALLOCATE_DEVICE ? &block->device : &block->host;
+    return scope->backend->allocate(block->type, block->bytes, address);
+}
+
 static tailrace_status allocate(const tr_scope *scope, const tr_block_request *request,
                                 tr_block *block)
 {
-    const tr_backend *backend = scope->backend;
     TR_TRY(charge_block(scope, block, tr_block_charge(scope, request), request->spare_bytes));
     block->type = request->type;
-    const tailrace_device_info *device = tr_scope_device(scope);
-    if (block->type == TR_ALLOCATE_PINNED && backend->pin && device->registers_memory) {
-        block->origin = TR_ORIGIN_OUR_PIN;
-        TR_TRY(tr_pin_new_pages(scope, block->bytes, &block->host));
-    } else {
-        if (is_pinned(block->type) || device->integrated)
-            TR_TRY(tr_budget_check_headroom(block->bytes));
-        if (block->type == TR_ALLOCATE_DEVICE)
-            return backend->allocate(block->type, block->bytes, &block->device);
-        TR_TRY(backend->allocate(block->type, block->bytes, &block->host));
-    }
+    TR_TRY(get_memory(scope, request, block));
     if (is_pinned(block->type))
-        return backend->device_address(block->host, &block->device);
-    block->device = block->host;
+        return scope->backend->device_address(block->host, &block->device);
+    if (block->host)
+        block->device = block->host;
     return TAILRACE_OK;
 }
 
@@ -127,6 +148,10 @@ tailrace_status tr_block_wrap(const tr_scope *scope, void *address, size_t bytes
     tailrace_status status = TAILRACE_OK;
     if (space == TR_SPACE_PINNED)
         status = scope->backend->device_address(address, &made->device);
+    if (status == TAILRACE_ERROR_INVALID_ARGUMENT) { /* the GPU was given no access to it */
+        made->device = NULL;
+        status = TAILRACE_OK;
+    }
     return finish_block(made, status, block);
 }
 
@@ -177,8 +202,8 @@ void tr_block_free(tr_block *block)
         unpinned = free_in_context(&scope, block);
         tr_leave(&scope, TAILRACE_OK);
     }
-    /* Unmapped while pinned, the address could be reused and be copied from the old pages. In a
-     * forked child it may be another mapping's already. */
+    /* Pages that are still pinned stay mapped: if their address were reused, the GPU would copy
+     * from the old pages. In a forked child the address may belong to another mapping already. */
     if (block->host &&
         (block->origin == TR_ORIGIN_PAGES || (block->origin == TR_ORIGIN_OUR_PIN && unpinned)))
         tr_pages_unmap(block->host, block->bytes);

@@ -34,9 +34,15 @@ typedef struct tr_block_request {
     size_t bytes;
     size_t spare_bytes; /* of the pinned budget, to leave */
     bool uncharged;
+    /* Where the driver refuses to register our pages, pinned memory comes from its own allocator.
+     * With this set, the request fails with TAILRACE_ERROR_UNSUPPORTED instead. */
+    bool no_fallback;
 } tr_block_request;
 
 tr_charge tr_block_charge(const tr_scope *scope, const tr_block_request *request);
+
+/* Whether the request could have given this block. */
+bool tr_block_suits(const tr_scope *scope, const tr_block *block, const tr_block_request *request);
 
 tailrace_status tr_block_allocate(const tr_scope *scope, const tr_block_request *request,
                                   tr_block **block);
@@ -56,7 +62,8 @@ tailrace_status tr_block_set_fence(const tr_scope *scope, tr_block *block, void 
 tailrace_status tr_block_follow_fence(const tr_scope *scope, const tr_block *block, void *stream);
 tailrace_status tr_block_await_fence(const tr_scope *scope, tr_block *block);
 
-/* New pages near the scope's device, pinned for its context. They are absent in a forked child. */
+/* New pages near the scope's device, pinned for its context. They are absent in a forked child.
+ * TAILRACE_ERROR_UNSUPPORTED means that the driver refuses to register memory. */
 tailrace_status tr_pin_new_pages(const tr_scope *scope, size_t bytes, void **address);
 
 #endif

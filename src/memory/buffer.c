@@ -40,19 +40,25 @@ static tailrace_status lay_out(const tailrace_buffer_options *options, tailrace_
     return TAILRACE_OK;
 }
 
-static tailrace_status take_pinned_unasked(const tr_scope *scope, size_t bytes, tr_block **block)
+/* For a buffer that can do with pageable memory. That is better than the fallback for a refused
+ * registration, which is slow to allocate and which a forked child can never be given. */
+static tailrace_status try_pinned(const tr_scope *scope, size_t bytes, tr_block **block)
 {
-    size_t spare_bytes = tr_budget_ring_room();
-    return tr_pool_take(scope,
-                        (tr_block_request){TR_ALLOCATE_PINNED, bytes, .spare_bytes = spare_bytes},
-                        NULL, block);
+    const tr_block_request request = {TR_ALLOCATE_PINNED, bytes,
+                                      .spare_bytes = tr_budget_ring_room(), .no_fallback = true};
+    return tr_pool_take(scope, request, NULL, block);
+}
+
+static bool could_not_pin(tailrace_status status)
+{
+    return status == TAILRACE_ERROR_OUT_OF_MEMORY || status == TAILRACE_ERROR_UNSUPPORTED;
 }
 
 tailrace_status tr_buffer_host_block(const tr_scope *scope, size_t bytes, tr_block **block)
 {
     if (!tr_device_lacks_io_coherence(tr_scope_device(scope))) {
-        tailrace_status status = take_pinned_unasked(scope, bytes, block);
-        if (status != TAILRACE_ERROR_OUT_OF_MEMORY)
+        tailrace_status status = try_pinned(scope, bytes, block);
+        if (!could_not_pin(status))
             return status;
     }
     return tr_block_map(scope, bytes, block);
@@ -113,7 +119,7 @@ static tailrace_status allocate(const tr_scope *scope, const tailrace_buffer_opt
     case TAILRACE_MEMORY_PINNED:
     case TAILRACE_MEMORY_MAPPED:
         if (options->kind == TAILRACE_MEMORY_AUTO)
-            return take_pinned_unasked(scope, request.bytes, &buffer->home);
+            return try_pinned(scope, request.bytes, &buffer->home);
         request.type = TR_ALLOCATE_PINNED;
         break;
     case TAILRACE_MEMORY_WRITE_COMBINED:
@@ -137,10 +143,12 @@ static tailrace_status choose_and_allocate(const tr_scope *scope,
     info->reason = choice.reason;
     tailrace_status status = allocate(scope, options, stream, buffer);
 
-    if (status == TAILRACE_ERROR_OUT_OF_MEMORY && automatic &&
+    if (could_not_pin(status) && automatic &&
         (info->kind == TAILRACE_MEMORY_PINNED || info->kind == TAILRACE_MEMORY_MAPPED)) {
         info->kind = TAILRACE_MEMORY_PAGEABLE;
-        info->reason = "There was no room to pin it, so it is copied through the ring.";
+        info->reason = status == TAILRACE_ERROR_UNSUPPORTED
+                           ? "The driver refused to pin it, so it is copied."
+                           : "There was no room to pin it, so it is copied through the ring.";
         status = allocate(scope, options, stream, buffer);
     }
     if (status != TAILRACE_OK)
@@ -155,7 +163,8 @@ static tailrace_status publish(const tr_scope *scope, tailrace_buffer *made,
                                tailrace_buffer **buffer)
 {
     made->info.device = scope->device;
-    made->gpu_in_place = tr_kind_gpu_works_in_place(tr_scope_device(scope), made->info.kind);
+    made->gpu_in_place =
+        made->home->device && tr_kind_gpu_works_in_place(tr_scope_device(scope), made->info.kind);
     tailrace_buffer *record = malloc(sizeof *record);
     if (!record) {
         tr_pool_give(made->home);
@@ -230,6 +239,8 @@ static tailrace_status adopt(const tr_scope *scope, void *address, size_t bytes,
     };
     tr_place place;
     TR_TRY(scope->backend->locate(address, &place));
+    if (place.may_have_holes && bytes <= MAX_BYTES)
+        TR_TRY(scope->backend->measure_mapped(address, bytes, &place));
     size_t most = tr_min(place.extent, MAX_BYTES);
     if (bytes == 0 || bytes > most)
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,

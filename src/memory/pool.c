@@ -48,9 +48,24 @@ static void unlock_own(void)
     pthread_mutex_unlock(&own_pools.lock);
 }
 
+/* A fork can interrupt pthread_once, which then runs again in the child. */
+static bool inherited_fork_handlers;
+
+/* Work that was unfinished never runs in the child, so every kept block is free to use there. */
+static void after_fork_in_child(void)
+{
+    inherited_fork_handlers = true;
+    for (size_t i = 0; i < TR_COUNT_OF(own_pools.shelves); i++) {
+        for (tr_block *block = own_pools.shelves[i].first; block; block = block->next)
+            block->fenced = false;
+    }
+    unlock_own();
+}
+
 static void watch_for_fork(void)
 {
-    pthread_atfork(lock_own, unlock_own, unlock_own);
+    if (!inherited_fork_handlers)
+        pthread_atfork(lock_own, unlock_own, after_fork_in_child);
 }
 
 static pools *lock_pools(void)
@@ -128,7 +143,7 @@ typedef struct search {
 static bool is_alike(tr_block *block, void *wanted)
 {
     const search *s = wanted;
-    return block->bytes == s->request.bytes && block->type == s->request.type &&
+    return tr_block_suits(s->scope, block, &s->request) &&
            tr_context_equal(&block->context, &s->context);
 }
 
@@ -165,7 +180,7 @@ static bool belongs_to(tr_block *block, void *pool)
            (named->to_pinned || block->charge.device == named->device);
 }
 
-/* A pool is named by a charge that would go to it. */
+/* A pool is identified by a charge that would go to it. */
 static tailrace_pool_stats read_stats(tr_charge pool)
 {
     pools *all = lock_pools();
@@ -222,7 +237,8 @@ static tr_block *reuse(search *s, block_test *test)
     return block;
 }
 
-/* Short of memory, a block that a stream is still to free comes before freeing others. */
+/* When memory is short, it is better to wait for a fenced block of the right size than to free
+ * other blocks. */
 static tailrace_status grow(search *s, tr_block **block)
 {
     const tr_charge charge = tr_block_charge(s->scope, &s->request);
@@ -258,7 +274,7 @@ tailrace_status tr_pool_take(const tr_scope *scope, tr_block_request request, vo
     tr_block *found = reuse(&s, is_usable_now);
     if (!found)
         TR_TRY(grow(&s, &found));
-    /* An equal handle may be another stream by now, so the fence is followed even then. */
+    /* Even the same handle may name another stream by now, so the fence is always followed. */
     tailrace_status status = stream && !found->host ? tr_block_follow_fence(scope, found, *stream)
                                                     : tr_block_await_fence(scope, found);
     if (status == TAILRACE_OK)
@@ -292,7 +308,8 @@ void tr_pool_give(tr_block *block)
     tr_charge pool = block->charge;
     unlock_pools(all);
 
-    /* A copy cannot make room for its ring, since freeing may wait for a stream that is shut. */
+    /* Room for the ring is made here. A copy cannot do it, since freeing may wait for a stream that
+     * is itself waiting for the caller. */
     size_t most = tr_host_get()->pinned_max - tr_budget_ring_room();
     while (pool.to_pinned && tr_budget_pinned_used() > most && free_one(is_idle_and_pinned, NULL))
         continue;

@@ -13,3 +13,4 @@ tailrace_add_c_test(failures CUDA ON discrete)
 tailrace_add_test(nd_from_ptx COMMAND env CUDA_FORCE_PTX_JIT=1 $<TARGET_FILE:test_nd> ON gpu)
 tailrace_add_test(nd_without_kernel
   COMMAND env CUDA_FORCE_PTX_JIT=1 CUDA_DISABLE_PTX_JIT=1 $<TARGET_FILE:test_nd> ON gpu)
+tailrace_add_c_test(mappings CUDA ON discrete grace-hopper gpu)

@@ -112,27 +112,12 @@ TEST(a_device_range_past_its_allocation_moves_nothing)
     free(host);
 }
 
-static void map_part(tr_cu_address at, size_t bytes)
-{
-    const tr_cu_location here = {TR_CU_LOCATION_DEVICE, 0};
-    tr_cu_allocation_properties properties = {.type = TR_CU_ALLOCATION_PINNED, .location = here};
-    uint64_t part = 0;
-    assert_cu(cuMemCreate(&part, bytes, &properties, 0));
-    assert_cu(cuMemMap(at, bytes, 0, part, 0));
-    assert_cu(cuMemSetAccess(at, bytes, &(tr_cu_access){here, TR_CU_ACCESS_READ_WRITE}, 1));
-    assert_cu(cuMemRelease(part));
-}
-
 /* As PyTorch's expandable segments are: one reservation, mapped part by part. */
 TEST(a_range_may_span_mappings_but_not_a_hole)
 {
-    const size_t part = 2 * TR_MIB;
-    tr_cu_address start = 0;
-    assert_cu(cuMemAddressReserve(&start, 4 * part, 0, 0, 0));
-    char *device = (char *)(uintptr_t)start;
-    map_part(start, part);
-    map_part(start + part, part);
-    map_part(start + 3 * part, part);
+    const sparse_range range = sparse_create("xx.x");
+    const size_t part = range.granule;
+    char *device = (char *)(uintptr_t)range.base;
 
     check_round_trip(device + 1, 2 * part - 1, NULL, 1);
     char *before = random_bytes(4 * part, 2);
@@ -140,12 +125,26 @@ TEST(a_range_may_span_mappings_but_not_a_hole)
     assert_fails(tailrace_memcpy(device, before + 1, 4 * part - 1), TAILRACE_ERROR_INVALID_ARGUMENT,
                  "mapped");
     check_device_holds(device, before, 2 * part);
-
-    assert_cu(cuMemUnmap(start, part));
-    assert_cu(cuMemUnmap(start + part, part));
-    assert_cu(cuMemUnmap(start + 3 * part, part));
-    assert_cu(cuMemAddressFree(start, 4 * part));
+    sparse_destroy(range);
     free(before);
+}
+
+TEST(a_copy_into_managed_memory_is_complete_on_return_at_any_size)
+{
+    if (!may_use_managed())
+        skip();
+    tr_cu_address address = 0;
+    assert_cu(cuMemAllocManaged(&address, BYTES, TR_CU_ATTACH_GLOBAL));
+    char *managed = (char *)(uintptr_t)address;
+    char *sent = random_bytes(BYTES + 1, 1);
+    for (size_t bytes = 96; bytes <= BYTES; bytes *= 256) {
+        assert_ok(tailrace_memcpy(managed, sent, bytes));
+        assert_same(managed, sent, bytes);
+        assert_ok(tailrace_memcpy_async(managed, sent + 1, bytes, NULL));
+        assert_same(managed, sent + 1, bytes);
+    }
+    assert_cu(cuMemFree_v2(address));
+    free(sent);
 }
 
 TEST(managed_memory_goes_to_the_driver)
@@ -171,6 +170,7 @@ int main(void)
         cmocka_unit_test(and_so_does_a_partly_registered_window),
         cmocka_unit_test(a_device_range_past_its_allocation_moves_nothing),
         cmocka_unit_test(a_range_may_span_mappings_but_not_a_hole),
+        cmocka_unit_test(a_copy_into_managed_memory_is_complete_on_return_at_any_size),
         cmocka_unit_test(managed_memory_goes_to_the_driver),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

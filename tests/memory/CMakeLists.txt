@@ -1,4 +1,6 @@
 tailrace_add_c_test(kind)
+tailrace_add_c_test(pages)
+tailrace_add_c_test(no_registration CUDA ON discrete)
 tailrace_add_c_test(buffer ON host discrete jetson-tx2 jetson-orin grace-hopper gpu)
 tailrace_add_c_test(pool CUDA ON discrete jetson-tx2 gpu)
 tailrace_add_c_test(limits CUDA ON discrete)

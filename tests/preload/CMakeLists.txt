@@ -26,6 +26,7 @@ function(add_preloaded_test name)
 endfunction()
 
 add_preloaded_test(preload_copies CUDA ON discrete jetson-tx2 jetson-orin grace-hopper gpu)
+add_preloaded_test(preload_kinds CUDA ON discrete gpu)
 add_preloaded_test(preload_errors CUDA ON discrete gpu)
 add_preloaded_test(preload_process CUDA ON two-gpus gpu)
 add_preloaded_test(preload_lookups ON discrete gpu)

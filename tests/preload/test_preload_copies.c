@@ -38,22 +38,22 @@ typedef struct entry {
 } entry;
 
 /* clang-format off */
-#define AND_TWIN(name, revision, twin, version, shape, traits) \
+#define AND_PER_THREAD(name, revision, suffix, version, shape, traits) \
     {#name #revision, #name, version, shape, traits, (void (*)(void))name##revision}, \
-    {#name #revision #twin, #name, PER_THREAD_VERSION, shape, (traits) | PER_THREAD, \
-     (void (*)(void))name##revision##twin}
+    {#name #revision #suffix, #name, PER_THREAD_VERSION, shape, (traits) | PER_THREAD, \
+     (void (*)(void))name##revision##suffix}
 static const entry entries[] = {
-    AND_TWIN(cuMemcpy, , _ptds, 4000, FLAT, UP | DOWN),
-    AND_TWIN(cuMemcpyHtoD, _v2, _ptds, 3020, FLAT, UP),
-    AND_TWIN(cuMemcpyDtoH, _v2, _ptds, 3020, FLAT, DOWN),
-    AND_TWIN(cuMemcpy2D, _v2, _ptds, 3020, ROWS, UP | DOWN),
-    AND_TWIN(cuMemcpy2DUnaligned, _v2, _ptds, 3020, ROWS, UP | DOWN),
-    AND_TWIN(cuMemcpy3D, _v2, _ptds, 3020, PLANES, UP | DOWN),
-    AND_TWIN(cuMemcpyAsync, , _ptsz, 4000, FLAT, UP | DOWN | ASYNC),
-    AND_TWIN(cuMemcpyHtoDAsync, _v2, _ptsz, 3020, FLAT, UP | ASYNC),
-    AND_TWIN(cuMemcpyDtoHAsync, _v2, _ptsz, 3020, FLAT, DOWN | ASYNC),
-    AND_TWIN(cuMemcpy2DAsync, _v2, _ptsz, 3020, ROWS, UP | DOWN | ASYNC),
-    AND_TWIN(cuMemcpy3DAsync, _v2, _ptsz, 3020, PLANES, UP | DOWN | ASYNC),
+    AND_PER_THREAD(cuMemcpy, , _ptds, 4000, FLAT, UP | DOWN),
+    AND_PER_THREAD(cuMemcpyHtoD, _v2, _ptds, 3020, FLAT, UP),
+    AND_PER_THREAD(cuMemcpyDtoH, _v2, _ptds, 3020, FLAT, DOWN),
+    AND_PER_THREAD(cuMemcpy2D, _v2, _ptds, 3020, ROWS, UP | DOWN),
+    AND_PER_THREAD(cuMemcpy2DUnaligned, _v2, _ptds, 3020, ROWS, UP | DOWN),
+    AND_PER_THREAD(cuMemcpy3D, _v2, _ptds, 3020, PLANES, UP | DOWN),
+    AND_PER_THREAD(cuMemcpyAsync, , _ptsz, 4000, FLAT, UP | DOWN | ASYNC),
+    AND_PER_THREAD(cuMemcpyHtoDAsync, _v2, _ptsz, 3020, FLAT, UP | ASYNC),
+    AND_PER_THREAD(cuMemcpyDtoHAsync, _v2, _ptsz, 3020, FLAT, DOWN | ASYNC),
+    AND_PER_THREAD(cuMemcpy2DAsync, _v2, _ptsz, 3020, ROWS, UP | DOWN | ASYNC),
+    AND_PER_THREAD(cuMemcpy3DAsync, _v2, _ptsz, 3020, PLANES, UP | DOWN | ASYNC),
 };
 /* clang-format on */
 

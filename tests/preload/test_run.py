@@ -73,6 +73,26 @@ def test_seeing_no_copy_is_reported():
     assert json.loads(run("--json", "--", "true").stderr)["processes"] == 0
 
 
+def test_batched_copies_are_counted(stats):
+    result, report = stats(COPIER, MEDIUM, "batch")
+    assert result.stdout == "copied\n"
+    assert report["routes"] == {"batched": {"copies": 2, "bytes": 2 * MEDIUM}}
+
+
+def test_outcomes_of_a_newer_preload_are_reported_and_the_tally_cannot_shrink(stats):
+    newer_preload = """if True:
+        import os, struct
+        fd = os.open(os.environ["_TAILRACE_TALLY"], os.O_RDWR)
+        os.pwrite(fd, struct.pack("3Q", 2, 100, 1), 16 + 24 * 63)
+        os.pwrite(fd, struct.pack("3Q", 3, 50, 0), 16 + 24 * 127)
+        os.ftruncate(fd, 0)
+    """
+    result, report = stats(sys.executable, "-c", newer_preload)
+    assert "PermissionError" in result.stderr
+    assert report["sped_up"] == report["routes"]["other-sped-up"] == {"copies": 2, "bytes": 100}
+    assert report["passed_on"] == report["routes"]["other"] == {"copies": 3, "bytes": 50}
+
+
 def test_without_stats_nothing_is_printed():
     result = run("--", COPIER, MEDIUM)
     assert (result.returncode, result.stdout, result.stderr) == (0, "copied\n", "")
@@ -92,12 +112,12 @@ def test_ld_preload_alone():
     assert result.stderr.count("through the ring") == 2
 
 
-def test_a_stranger_at_the_tallys_path_is_left_alone(tmp_path):
+def test_another_file_at_the_tallys_path_is_left_alone(tmp_path):
     size = run("--stats", "--", "sh", "-c", 'wc -c < "$_TAILRACE_TALLY"').stdout
-    stranger = tmp_path / "stranger"
-    stranger.write_bytes(bytes(int(size)))
-    assert run("--", COPIER, 1024, env={"_TAILRACE_TALLY": str(stranger)}).stdout == "copied\n"
-    assert stranger.read_bytes() == bytes(int(size))
+    other = tmp_path / "other"
+    other.write_bytes(bytes(int(size)))
+    assert run("--", COPIER, 1024, env={"_TAILRACE_TALLY": str(other)}).stdout == "copied\n"
+    assert other.read_bytes() == bytes(int(size))
 
 
 def test_an_existing_preload_stays_first_and_ours_is_added_once():

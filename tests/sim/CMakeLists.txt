@@ -55,10 +55,14 @@ foreach(profile IN LISTS SIM_PROFILES)
   add_dependencies(sim_driver sim_library_${profile})
 endforeach()
 
+add_library(sim_setups STATIC setups.c)
+target_link_libraries(sim_setups PUBLIC sim_driver cmocka::cmocka)
+
 add_library(sim_fixture OBJECT fixture.c)
-target_link_libraries(sim_fixture PUBLIC sim_driver cmocka::cmocka)
+target_link_libraries(sim_fixture PUBLIC sim_setups)
 add_executable(test_sim_contract
-  test_contract.c contract_capture.c contract_copies.c contract_memory.c contract_streams.c)
+  test_contract.c contract_capture.c contract_copies.c contract_green.c contract_memory.c
+  contract_streams.c)
 add_executable(test_sim_bites test_bites.c bites_memory.c bites_order.c bites_process.c)
 
 foreach(test contract bites)

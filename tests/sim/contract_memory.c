@@ -175,6 +175,70 @@ static void mappings_join_up_and_holes_show(void **state)
     sparse_destroy(range);
 }
 
+static uint64_t attribute_of(tr_cu_address address, int attribute)
+{
+    uint64_t value = 0;
+    OK(cuPointerGetAttributes(1, &attribute, (void *[]){&value}, address));
+    return value;
+}
+
+static void adjacent_reservations_join_up(void **state)
+{
+    (void)state;
+    sparse_range range = sparse_create("x|x");
+    tr_cu_address second = range.base + range.granule;
+    assert_facts(second - 1, TR_CU_MEMORY_DEVICE, NULL, range.base, range.granule);
+    assert_facts(second, TR_CU_MEMORY_DEVICE, NULL, second, range.granule);
+    if (cuMemAllocAsync)
+        assert_int_equal(attribute_of(second, TR_CU_POINTER_POOL), 0);
+    device_write(second - BYTES / 2, BYTES, 1);
+    assert_true(device_is(second - BYTES / 2, BYTES, 1));
+    sparse_destroy(range);
+}
+
+static void a_host_mapping_has_a_host_pointer_only_if_the_cpu_has_access(void **state)
+{
+    (void)state;
+    sparse_range range = sparse_create("hc");
+    tr_cu_address closed = range.base, open = range.base + range.granule;
+    assert_facts(closed, TR_CU_MEMORY_HOST, NULL, range.base, range.bytes);
+    assert_int_equal(attribute_of(closed, TR_CU_POINTER_HOST_POINTER), 0);
+    assert_int_equal(attribute_of(closed, TR_CU_POINTER_DEVICE_POINTER), closed);
+    assert_int_equal(attribute_of(open, TR_CU_POINTER_HOST_POINTER), open);
+    assert_address_range(closed + 5, closed, range.granule);
+    device_write(closed, BYTES, 1);
+    OK(cuMemcpy(open, closed, BYTES));
+    OK(cuCtxSynchronize());
+    assert_true(pattern_is(pointer_to(open), BYTES, 1));
+    sparse_destroy(range);
+}
+
+static void a_host_pool_has_a_device_pointer_only_as_an_attribute(void **state)
+{
+    (void)state;
+    void *pool;
+    tr_cu_address memory = host_pool_allocate(BYTES, &pool), mapped;
+    assert_int_equal(pointer_query(memory).memory_type, TR_CU_MEMORY_HOST);
+    assert_null(pointer_query(memory).context);
+    assert_int_equal(attribute_of(memory, TR_CU_POINTER_HOST_POINTER), memory);
+    assert_int_equal(attribute_of(memory, TR_CU_POINTER_DEVICE_POINTER), memory);
+    assert_int_not_equal(attribute_of(memory, TR_CU_POINTER_POOL), 0);
+    EXPECT(TR_CU_INVALID_VALUE, cuMemHostGetDevicePointer_v2(&mapped, pointer_to(memory), 0));
+    assert_address_range(memory + 5, memory, BYTES);
+    host_pool_free(memory, pool);
+}
+
+static void a_read_only_registration_cannot_be_written(void **state)
+{
+    const fixture *f = *state;
+    SKIP_UNLESS(device_has(TR_CU_DEVICE_REGISTERS_READ_ONLY));
+    tr_cu_address pages = address_of(f->pageable[0]);
+    OK(cuMemHostRegister_v2(f->pageable[0], BYTES, TR_CU_REGISTER_READ_ONLY));
+    assert_int_equal(attribute_of(pages, TR_CU_POINTER_ACCESS), TR_CU_POINTER_READ_ONLY);
+    EXPECT(TR_CU_INVALID_VALUE, cuMemcpy(pages, f->device[0], BYTES));
+    OK(cuMemHostUnregister(f->pageable[0]));
+}
+
 int contract_test_memory(void)
 {
     const struct CMUnitTest memory[] = {
@@ -186,6 +250,10 @@ int contract_test_memory(void)
         FIXTURE_TEST(a_registration_knows_its_context_and_range),
         FIXTURE_TEST(pool_memory_has_a_range_but_no_context),
         FIXTURE_TEST(mappings_join_up_and_holes_show),
+        FIXTURE_TEST(adjacent_reservations_join_up),
+        FIXTURE_TEST(a_host_mapping_has_a_host_pointer_only_if_the_cpu_has_access),
+        FIXTURE_TEST(a_host_pool_has_a_device_pointer_only_as_an_attribute),
+        FIXTURE_TEST(a_read_only_registration_cannot_be_written),
     };
     return cmocka_run_group_tests(memory, NULL, NULL);
 }

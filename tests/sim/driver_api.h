@@ -18,7 +18,6 @@
     X(PEER_ACCESS_NOT_ENABLED, CUDA_ERROR_PEER_ACCESS_NOT_ENABLED, 705)                            \
     X(NOT_REGISTERED, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, 713)                                  \
     X(LAUNCH_FAILED, CUDA_ERROR_LAUNCH_FAILED, 719)                                                \
-    X(NOT_PERMITTED, CUDA_ERROR_NOT_PERMITTED, 800)                                                \
     X(STREAM_CAPTURE_UNSUPPORTED, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900)                      \
     X(STREAM_CAPTURE_INVALIDATED, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, 901)                      \
     X(STREAM_CAPTURE_MERGE, CUDA_ERROR_STREAM_CAPTURE_MERGE, 902)                                  \
@@ -34,10 +33,13 @@
     X(DEVICE_DIRECT_MANAGED, CU_DEVICE_ATTRIBUTE_DIRECT_MANAGED_MEM_ACCESS_FROM_HOST, 101)         \
     X(DEVICE_VIRTUAL_MEMORY, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102)         \
     X(DEVICE_REGISTERS_READ_ONLY, CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED, 113)      \
-    X(POINTER_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                              \
     X(POINTER_MAPPED, CU_POINTER_ATTRIBUTE_MAPPED, 13)                                             \
     X(REGISTER_READ_ONLY, CU_MEMHOSTREGISTER_READ_ONLY, 8)                                         \
     X(ALLOCATION_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                         \
+    X(MEMORY_ARRAY, CU_MEMORYTYPE_ARRAY, 3)                                                        \
+    X(LOCATION_HOST_NUMA, CU_MEM_LOCATION_TYPE_HOST_NUMA, 3)                                       \
+    X(RESOURCE_MULTIPROCESSORS, CU_DEV_RESOURCE_TYPE_SM, 1)                                        \
+    X(GREEN_DEFAULT_STREAM, CU_GREEN_CTX_DEFAULT_STREAM, 1)                                        \
     X(ACCESS_READ_WRITE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                                    \
     X(CAPTURE_ACTIVE, CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                                          \
     X(CAPTURE_INVALIDATED, CU_STREAM_CAPTURE_STATUS_INVALIDATED, 2)                                \
@@ -70,7 +72,22 @@ typedef struct tr_cu_access {
     int flags;
 } tr_cu_access;
 
-/* An entry and its twin for the per-thread default stream. */
+/* CUmemPoolProps */
+typedef struct tr_cu_pool_properties {
+    int type;
+    int handle_types;
+    tr_cu_location location;
+    void *windows_attributes;
+    unsigned char rest[64];
+} tr_cu_pool_properties;
+
+/* CUdevResource */
+typedef struct tr_cu_resource {
+    _Alignas(8) int type;
+    unsigned char rest[140];
+} tr_cu_resource;
+
+/* An entry and its variant for the per-thread default stream. */
 #define TR_CU_AND_PTDS(X, symbol, parameters) X(symbol, parameters) X(symbol##_ptds, parameters)
 #define TR_CU_AND_PTSZ(X, symbol, parameters) X(symbol, parameters) X(symbol##_ptsz, parameters)
 
@@ -149,6 +166,16 @@ typedef struct tr_cu_access {
 #define TR_CU_OPTIONAL_TEST_ENTRIES(X) \
     X(cuDevicePrimaryCtxRelease_v2, (int)) \
     X(cuDevicePrimaryCtxReset_v2, (int)) \
+    X(cuDeviceGetDevResource, (int, tr_cu_resource *, int)) \
+    X(cuDevResourceGenerateDesc, (void **, tr_cu_resource *, unsigned)) \
+    X(cuGreenCtxCreate, (void **, void *, int, unsigned)) \
+    X(cuGreenCtxDestroy, (void *)) \
+    X(cuGreenCtxStreamCreate, (void **, void *, unsigned, int)) \
+    X(cuCtxFromGreenCtx, (void **, void *)) \
+    X(cuMemPoolCreate, (void **, const tr_cu_pool_properties *)) \
+    X(cuMemPoolDestroy, (void *)) \
+    X(cuMemPoolSetAccess, (void *, const tr_cu_access *, size_t)) \
+    X(cuMemAllocFromPoolAsync, (tr_cu_address *, size_t, void *, void *)) \
     X(cuCtxGetId, (void *, unsigned long long *)) \
     X(cuGetProcAddress, (const char *, void **, int, uint64_t)) \
     X(cuGetProcAddress_v2, (const char *, void **, int, uint64_t, int *)) \

@@ -191,34 +191,3 @@ void on_another_thread(void *(*function)(void *), void *argument)
     assert_int_equal(pthread_create(&thread, NULL, function, argument), 0);
     assert_int_equal(pthread_join(thread, NULL), 0);
 }
-
-sparse_range sparse_create(const char *layout)
-{
-    if (!device_has(TR_CU_DEVICE_VIRTUAL_MEMORY))
-        skip();
-    tr_cu_location location = {TR_CU_LOCATION_DEVICE, 0};
-    tr_cu_allocation_properties properties = {.type = TR_CU_ALLOCATION_PINNED,
-                                              .location = location};
-    tr_cu_access access = {location, TR_CU_ACCESS_READ_WRITE};
-    sparse_range range = {.layout = layout};
-    OK(cuMemGetAllocationGranularity(&range.granule, &properties, 0));
-    OK(cuMemAddressReserve(&range.base, strlen(layout) * range.granule, 0, 0, 0));
-    for (size_t i = 0; layout[i]; i++) {
-        if (layout[i] != 'x')
-            continue;
-        uint64_t memory;
-        OK(cuMemCreate(&memory, range.granule, &properties, 0));
-        OK(cuMemMap(range.base + i * range.granule, range.granule, 0, memory, 0));
-        OK(cuMemRelease(memory));
-        OK(cuMemSetAccess(range.base + i * range.granule, range.granule, &access, 1));
-    }
-    return range;
-}
-
-void sparse_destroy(sparse_range range)
-{
-    for (size_t i = 0; range.layout[i]; i++)
-        if (range.layout[i] == 'x')
-            OK(cuMemUnmap(range.base + i * range.granule, range.granule));
-    OK(cuMemAddressFree(range.base, strlen(range.layout) * range.granule));
-}

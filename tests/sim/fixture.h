@@ -3,6 +3,7 @@
 #define TR_SIM_FIXTURE_H
 
 #include "driver_api.h"
+#include "setups.h"
 #include "sim.h"
 
 #include <setjmp.h>
@@ -79,21 +80,12 @@ void gate_open(void);
 /* Runs `function` to its end on a new thread, where it may not assert. */
 void on_another_thread(void *(*function)(void *), void *argument);
 
-/* A reservation of several granules, each of which may be given memory of its own. */
-typedef struct sparse_range {
-    tr_cu_address base;
-    size_t granule;
-    const char *layout;
-} sparse_range;
-/* In `layout`, 'x' is a mapping and '.' a hole. Skips the test where there is no such memory. */
-sparse_range sparse_create(const char *layout);
-void sparse_destroy(sparse_range range);
-
 /* Each runs a group of tests and returns the number that failed. */
 int contract_test_copies(void);
 int contract_test_streams(void);
 int contract_test_memory(void);
 int contract_test_capture(void);
+int contract_test_green(void);
 int bites_test_process(void);
 int bites_test_order(void);
 int bites_test_memory(void);

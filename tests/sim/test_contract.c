@@ -201,6 +201,7 @@ int main(void)
     failed += contract_test_streams();
     failed += contract_test_memory();
     failed += contract_test_capture();
+    failed += contract_test_green();
     failed += cmocka_run_group_tests(driver, NULL, NULL);
     return failed != 0;
 }

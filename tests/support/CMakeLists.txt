@@ -7,7 +7,7 @@ endif()
 
 # For tests that also call the driver themselves, as a user's CUDA program does.
 add_library(test_cuda_support STATIC cuda_support.c)
-target_link_libraries(test_cuda_support PUBLIC test_support sim_driver)
+target_link_libraries(test_cuda_support PUBLIC test_support sim_setups)
 
 # tailrace_add_c_test(NAME [CUDA] [ON place...]) builds test_NAME.c and registers it.
 function(tailrace_add_c_test name)

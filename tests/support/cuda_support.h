@@ -3,6 +3,7 @@
 #define TR_TESTS_CUDA_SUPPORT_H
 
 #include "sim/driver_api.h"
+#include "sim/setups.h"
 #include "sim/sim.h"
 #include "support/support.h"
 

@@ -57,7 +57,7 @@ static error_t parse(int key, char *value, struct argp_state *state)
 /* The report. */
 
 typedef struct outcome {
-    const char *name; /* NULL for a number that means nothing */
+    const char *name; /* NULL for an outcome that only a newer preload knows */
     const char *reason;
     bool sped_up;
     uint64_t copies;
@@ -67,7 +67,7 @@ typedef struct outcome {
 /* Read at one moment: a process that the command left behind may still be adding. */
 typedef struct report {
     uint64_t processes;
-    outcome outcomes[TR_OUTCOMES];
+    outcome outcomes[TR_OUTCOMES + 2]; /* the last two gather the unknown ones */
     outcome sped_up;
     outcome passed_on;
 } report;
@@ -82,6 +82,7 @@ static outcome describe(unsigned number)
                                      .reason =
                                          "by a TAILRACE_* variable, or the engine could not start"},
         [TR_OUTCOME_FAILED] = {"failed", .reason = "the driver failed in mid-copy"},
+        [TR_OUTCOME_BATCHED] = {"batched", .reason = "part of a batch, which the driver makes"},
     };
     tailrace_route route = (tailrace_route)number;
     if (!tailrace_route_name(route))
@@ -90,17 +91,28 @@ static outcome describe(unsigned number)
                      .sped_up = tr_route_is_ours(route)};
 }
 
+static void add_to(outcome *total, const outcome *one)
+{
+    total->copies += one->copies;
+    total->bytes += one->bytes;
+}
+
 static report read_tally(tr_tally *tally)
 {
     report all = {.processes = atomic_load(&tally->processes)};
+    outcome *unknown = &all.outcomes[TR_OUTCOMES];
+    unknown[false] = (outcome){"other", .reason = "by a newer preload library"};
+    unknown[true] = (outcome){"other-sped-up", "by a newer preload library", .sped_up = true};
     for (unsigned i = 0; i < TR_OUTCOMES; i++) {
         outcome *one = &all.outcomes[i];
         *one = describe(i);
         one->copies = atomic_load(&tally->outcomes[i].copies);
         one->bytes = atomic_load(&tally->outcomes[i].bytes);
-        outcome *total = one->sped_up ? &all.sped_up : &all.passed_on;
-        total->copies += one->copies;
-        total->bytes += one->bytes;
+        if (!one->name) {
+            one->sped_up = atomic_load(&tally->outcomes[i].sped_up) != 0;
+            add_to(&unknown[one->sped_up], one);
+        }
+        add_to(one->sped_up ? &all.sped_up : &all.passed_on, one);
     }
     return all;
 }
@@ -108,7 +120,8 @@ static report read_tally(tr_tally *tally)
 static void print_text(const report *all, FILE *stream)
 {
     if (all->sped_up.copies + all->passed_on.copies == 0) {
-        fputs("tailrace run: no copy was seen: the command made none, or ran without LD_PRELOAD\n",
+        fputs("tailrace run: no copy was seen: the command made none of a kind that is counted, "
+              "or ran without this version's preload library\n",
               stream);
         return;
     }
@@ -117,7 +130,8 @@ static void print_text(const report *all, FILE *stream)
             all->processes, all->processes == 1 ? "" : "es");
     tr_table table = {.align = "lrrl", .indent = 2};
     tr_table_row(&table, "route\tcopies\tbytes\twhat happened");
-    for (const outcome *one = all->outcomes; one < all->outcomes + TR_OUTCOMES; one++) {
+    for (const outcome *one = all->outcomes; one < all->outcomes + TR_COUNT_OF(all->outcomes);
+         one++) {
         if (one->name && one->copies)
             tr_table_row(&table, "%s\t%" PRIu64 "\t%s\t%s: %s", one->name, one->copies,
                          tr_format_size(one->bytes).text, one->sped_up ? "sped up" : "passed on",
@@ -141,7 +155,8 @@ static void print_json(const report *all, FILE *stream)
     add_amount(&json, "sped_up", &all->sped_up);
     add_amount(&json, "passed_on", &all->passed_on);
     tr_json_object(&json, "routes");
-    for (const outcome *one = all->outcomes; one < all->outcomes + TR_OUTCOMES; one++) {
+    for (const outcome *one = all->outcomes; one < all->outcomes + TR_COUNT_OF(all->outcomes);
+         one++) {
         if (one->name && one->copies)
             add_amount(&json, one->name, one);
     }

@@ -26,12 +26,14 @@ typedef uint64_t tr_cu_address;
     X(JIT_COMPILER_NOT_FOUND, CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)                              \
     X(JIT_COMPILATION_DISABLED, CUDA_ERROR_JIT_COMPILATION_DISABLED, 223)                          \
     X(UNSUPPORTED_PTX_VERSION, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)                            \
+    X(OPERATING_SYSTEM, CUDA_ERROR_OPERATING_SYSTEM, 304)                                          \
     X(INVALID_HANDLE, CUDA_ERROR_INVALID_HANDLE, 400)                                              \
     X(NOT_FOUND, CUDA_ERROR_NOT_FOUND, 500)                                                        \
     X(NOT_READY, CUDA_ERROR_NOT_READY, 600)                                                        \
     X(CONTEXT_IS_DESTROYED, CUDA_ERROR_CONTEXT_IS_DESTROYED, 709)                                  \
     X(PEER_ACCESS_ALREADY_ENABLED, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704)                    \
     X(ALREADY_REGISTERED, CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, 712)                          \
+    X(NOT_PERMITTED, CUDA_ERROR_NOT_PERMITTED, 800)                                                \
     X(NOT_SUPPORTED, CUDA_ERROR_NOT_SUPPORTED, 801)                                                \
     X(STREAM_CAPTURE_IMPLICIT, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                            \
     X(DEVICE_MULTIPROCESSORS, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                        \
@@ -51,12 +53,16 @@ typedef uint64_t tr_cu_address;
     X(DEVICE_MEMORY_POOLS, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)                        \
     X(POINTER_CONTEXT, CU_POINTER_ATTRIBUTE_CONTEXT, 1)                                            \
     X(POINTER_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                    \
+    X(POINTER_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                              \
     X(POINTER_HOST_POINTER, CU_POINTER_ATTRIBUTE_HOST_POINTER, 4)                                  \
     X(POINTER_BUFFER_ID, CU_POINTER_ATTRIBUTE_BUFFER_ID, 7)                                        \
     X(POINTER_IS_MANAGED, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                                      \
     X(POINTER_DEVICE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                      \
     X(POINTER_RANGE_START, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                              \
     X(POINTER_RANGE_SIZE, CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                     \
+    X(POINTER_ACCESS, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, 16)                                       \
+    X(POINTER_POOL, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, 17)                                       \
+    X(POINTER_READ_ONLY, CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ, 1)                                 \
     X(MEMORY_HOST, CU_MEMORYTYPE_HOST, 1)                                                          \
     X(MEMORY_DEVICE, CU_MEMORYTYPE_DEVICE, 2)                                                      \
     X(HOST_PORTABLE, CU_MEMHOSTALLOC_PORTABLE, 1)                                                  \
@@ -208,6 +214,7 @@ typedef struct tr_cu_copy_3d {
 
 /* Newer drivers have these: each is NULL where it is missing. */
 #define TR_CU_OPTIONAL_ENTRIES(X)                                                                  \
+    X(cuStreamGetGreenCtx, (void *, void **))                                                      \
     X(cuMemAdvise_v2, (tr_cu_address, size_t, int, tr_cu_location))                                \
     X(cuMemPrefetchAsync_v2, (tr_cu_address, size_t, tr_cu_location, unsigned, void *))            \
     X(cuMemcpyBatchAsync_v2, (tr_cu_address *, tr_cu_address *, size_t *, size_t,                  \

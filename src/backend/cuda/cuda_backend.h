@@ -13,6 +13,12 @@
  * whether that is the fault of a driver that is installed. */
 tailrace_status tr_cuda_backend_open(const tr_backend **backend, bool *driver_failed);
 
+/* Whether the thread's current context is a green one that is still alive. */
+bool tr_cuda_in_green_context(void);
+
+/* The device's primary context, which is created if need be and never released. */
+tailrace_status tr_cuda_primary_context(int device, void **context);
+
 /* Each file of the back end fills in its part of the table. */
 void tr_cuda_add_contexts(tr_backend *backend);
 void tr_cuda_add_streams(tr_backend *backend);

@@ -1,4 +1,4 @@
-/* Being a guest in the caller's context. */
+/* Working in the caller's context, and leaving the thread as it was. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@
 /* Primary contexts that we retain. None is released: the last release would reset it. */
 static _Atomic(void *) primaries[TR_MAX_DEVICES];
 
-/* The latest life of each context handle that an object was made in. */
+/* Each context that an object was made in. After a reset, its entry is reused. */
 typedef struct known_context {
     struct known_context *next;
     tr_context context;
@@ -24,7 +24,7 @@ typedef struct context_list {
 } context_list;
 
 /* After a reset the handle stays, but only another retain brings the context back. */
-static tailrace_status primary_context(int device, void **context)
+tailrace_status tr_cuda_primary_context(int device, void **context)
 {
     unsigned flags;
     int active = 0;
@@ -41,19 +41,40 @@ static tailrace_status primary_context(int device, void **context)
 static tailrace_status device_select(int device)
 {
     void *context;
-    TR_TRY(primary_context(device, &context));
+    TR_TRY(tr_cuda_primary_context(device, &context));
     return TR_CUDA(cuCtxSetCurrent, (context));
 }
 
-/* After cudaDeviceReset the dead context stays current, and the runtime's next call revives it. So
- * must ours. Any call about a stream tells that it is dead; this one is harmless at all times. */
-static tailrace_status revive_if_reset(int device)
+/* Tells whether the current context is alive, and is harmless even during a capture. */
+static tr_cu_result try_default_stream(void)
 {
     int capture_state;
+    return tr_cuda.cuStreamIsCapturing(NULL, &capture_state);
+}
+
+static bool default_stream_is_green(void)
+{
+    void *green = NULL;
+    return tr_cuda.cuStreamGetGreenCtx &&
+           tr_cuda.cuStreamGetGreenCtx(NULL, &green) == TR_CU_SUCCESS && green;
+}
+
+bool tr_cuda_in_green_context(void)
+{
+    return try_default_stream() == TR_CU_SUCCESS && default_stream_is_green();
+}
+
+/* After cudaDeviceReset the dead context stays current, and the runtime's next call revives it. So
+ * must ours. */
+static tailrace_status find_owner(tr_scope *scope)
+{
     void *primary;
-    if (tr_cuda.cuStreamIsCapturing(NULL, &capture_state) != TR_CU_CONTEXT_IS_DESTROYED)
-        return TAILRACE_OK;
-    return TR_CUDA(cuDevicePrimaryCtxRetain, (&primary, device));
+    const tr_cu_result state = try_default_stream();
+    if (state == TR_CU_CONTEXT_IS_DESTROYED)
+        return TR_CUDA(cuDevicePrimaryCtxRetain, (&primary, scope->device));
+    if (state == TR_CU_SUCCESS && default_stream_is_green())
+        return tr_cuda_primary_context(scope->device, &scope->context);
+    return TAILRACE_OK;
 }
 
 static tailrace_status device_current(int *device)
@@ -84,7 +105,7 @@ static tailrace_status open_scope(void *current, void *wanted, tr_scope *scope)
     scope->capture_mode = TR_CU_CAPTURE_MODE_RELAXED;
     tailrace_status status = TR_CUDA(cuCtxGetDevice, (&scope->device));
     if (status == TAILRACE_OK)
-        status = revive_if_reset(scope->device);
+        status = find_owner(scope);
     if (status == TAILRACE_OK)
         status = TR_CUDA(cuThreadExchangeStreamCaptureMode, (&scope->capture_mode));
     if (status != TAILRACE_OK)
@@ -106,7 +127,7 @@ static tailrace_status enter(void *stream, tr_scope *scope)
     if (!tr_stream_is_default(stream))
         TR_TRY(TR_CUDA(cuStreamGetCtx, (stream, &wanted)));
     else if (!current)
-        TR_TRY(primary_context((int)tr_options_get()->device, &wanted));
+        TR_TRY(tr_cuda_primary_context((int)tr_options_get()->device, &wanted));
     return open_scope(current, wanted, scope);
 }
 
@@ -118,7 +139,7 @@ static tailrace_status enter_device(int device, tr_scope *scope)
     TR_TRY(device_current(&current_device));
     void *wanted = current;
     if (!current || current_device != device)
-        TR_TRY(primary_context(device, &wanted));
+        TR_TRY(tr_cuda_primary_context(device, &wanted));
     return open_scope(current, wanted, scope);
 }
 
@@ -133,7 +154,7 @@ static tailrace_status allocation_id(tr_cu_address address, uint64_t *id)
     return tr_cuda_status(result, "cuPointerGetAttributes");
 }
 
-/* Asking the witness, not the handle, is safe whatever became of the context, on any driver. */
+/* The handle of a destroyed context must not reach the driver, but any address may. */
 static tailrace_status is_alive(const tr_context *context, bool *alive)
 {
     uint64_t id;
@@ -152,6 +173,12 @@ static tailrace_status enter_context(const tr_context *context, tr_scope *scope)
                        context->device);
     void *current;
     TR_TRY(TR_CUDA(cuCtxGetCurrent, (&current)));
+    if (current && current != context->handle && tr_cuda_in_green_context()) {
+        TR_TRY(open_scope(current, current, scope));
+        if (scope->context == context->handle)
+            return TAILRACE_OK;
+        leave(scope);
+    }
     return open_scope(current, context->handle, scope);
 }
 
@@ -215,7 +242,7 @@ static tailrace_status peer_reachable(int device, int peer, bool *reachable)
 static tailrace_status peer_enable(int peer)
 {
     void *context;
-    TR_TRY(primary_context(peer, &context));
+    TR_TRY(tr_cuda_primary_context(peer, &context));
     tr_cu_result result = tr_cuda.cuCtxEnablePeerAccess(context, 0);
     return result == TR_CU_PEER_ACCESS_ALREADY_ENABLED
                ? TAILRACE_OK

@@ -36,9 +36,11 @@ static tailrace_status copy_in_one_call(const tr_copy_list *list, void *stream)
                     tr_stream_is_default(stream) ? TR_CU_STREAM_PER_THREAD : stream));
 }
 
+/* A green context has no per-thread stream. */
 static tailrace_status copy_list(const tr_copy_list *list, void *stream)
 {
-    if (tr_cuda.cuMemcpyBatchAsync_v2 && list->count >= MIN_BATCH)
+    if (tr_cuda.cuMemcpyBatchAsync_v2 && list->count >= MIN_BATCH &&
+        !(tr_stream_is_default(stream) && tr_cuda_in_green_context()))
         return copy_in_one_call(list, stream);
     for (size_t i = 0; i < list->count; i++)
         TR_TRY(copy_async(list->dst[i], list->src[i], list->bytes[i], stream));

@@ -33,17 +33,33 @@ static tailrace_status free_bytes(size_t *bytes)
     return TR_CUDA(cuMemGetInfo_v2, (bytes, &total));
 }
 
+/* 0 if the memory has no such attribute, or the driver is too old to know it. */
+static uint64_t attribute_of(const void *address, int attribute)
+{
+    uint64_t value = 0;
+    tr_cuda.cuPointerGetAttributes(1, &attribute, (void *[]){&value}, tr_cuda_address(address));
+    return value;
+}
+
+/* The call for it does not know memory from a host pool. */
 static tailrace_status device_address(void *pinned, void **address)
 {
-    tr_cu_address device;
-    TR_TRY(TR_CUDA(cuMemHostGetDevicePointer_v2, (&device, pinned, 0)));
+    tr_cu_address device = 0;
+    const tr_cu_result result = tr_cuda.cuMemHostGetDevicePointer_v2(&device, pinned, 0);
+    if (result == TR_CU_INVALID_VALUE)
+        device = attribute_of(pinned, TR_CU_POINTER_DEVICE_POINTER);
+    if (!device)
+        TR_TRY(tr_cuda_status(result, "cuMemHostGetDevicePointer"));
     *address = (void *)(uintptr_t)device;
     return TAILRACE_OK;
 }
 
 static tailrace_status pin(void *address, size_t bytes)
 {
-    return TR_CUDA(cuMemHostRegister_v2, (address, bytes, HOST_FLAGS));
+    const tr_cu_result result = tr_cuda.cuMemHostRegister_v2(address, bytes, HOST_FLAGS);
+    const tailrace_status status = tr_cuda_status(result, "cuMemHostRegister_v2");
+    const bool forbidden = result == TR_CU_NOT_PERMITTED || result == TR_CU_OPERATING_SYSTEM;
+    return forbidden ? TAILRACE_ERROR_UNSUPPORTED : status;
 }
 
 static tailrace_status unpin(void *address)
@@ -76,35 +92,72 @@ static tailrace_status locate(const void *address, tr_place *place)
     size_t offset = tr_cuda_address(address) - start;
     place->extent = offset < size ? size - offset : SIZE_MAX;
     place->may_have_holes = !context;
-    /* The CPU cannot use that other address, so it counts as the device's memory. */
+    place->maps_host_pages = type == TR_CU_MEMORY_HOST && !context;
+
+    /* The CPU cannot use that other address, nor a mapping that it was given no access to. */
+    const bool cpu_reaches = on_host ? on_host == address : !place->maps_host_pages;
     if (managed)
         place->space = TR_SPACE_MANAGED;
-    else if (type == TR_CU_MEMORY_HOST && (!on_host || on_host == address))
+    else if (type == TR_CU_MEMORY_HOST && cpu_reaches)
         place->space = TR_SPACE_PINNED;
     else if (type != 0)
         place->space = TR_SPACE_DEVICE;
     else
         *place = (tr_place){.space = TR_SPACE_PAGEABLE, .extent = SIZE_MAX};
+
+    /* Host pages are on no GPU, so they count as the memory of the current one if it has access. */
+    if (place->maps_host_pages && !cpu_reaches &&
+        attribute_of(address, TR_CU_POINTER_DEVICE_POINTER))
+        return TR_CUDA(cuCtxGetDevice, (&place->device));
     return TAILRACE_OK;
 }
 
-static tailrace_status is_mapped(const void *address, size_t bytes, bool *mapped)
+/* 0 if nothing is mapped there for the current device. */
+static tailrace_status bytes_left_in_mapping(const char *address, size_t *left)
 {
-    tr_cu_address at = tr_cuda_address(address);
-    const tr_cu_address end = at + bytes;
-    while (at < end) {
-        tr_cu_address start = 0;
-        size_t size = 0;
-        tr_cu_result result = tr_cuda.cuMemGetAddressRange_v2(&start, &size, at);
-        if (result != TR_CU_NOT_FOUND && result != TR_CU_INVALID_VALUE)
-            TR_TRY(tr_cuda_status(result, "cuMemGetAddressRange"));
-        if (result != TR_CU_SUCCESS || start + size <= at)
+    tr_cu_address start = 0;
+    size_t size = 0;
+    const tr_cu_address at = tr_cuda_address(address);
+    const tr_cu_result result = tr_cuda.cuMemGetAddressRange_v2(&start, &size, at);
+    if (result != TR_CU_NOT_FOUND && result != TR_CU_INVALID_VALUE)
+        TR_TRY(tr_cuda_status(result, "cuMemGetAddressRange"));
+    *left = result == TR_CU_SUCCESS ? tr_minus(start + size, at) : 0;
+    return TAILRACE_OK;
+}
+
+/* A range that starts where the CPU can reach it is copied by the CPU, in the driver too, so it
+ * must stay in such memory. */
+static bool continues(const tr_place *first, const tr_place *next)
+{
+    return next->may_have_holes &&
+           (first->space != TR_SPACE_PINNED || next->space == TR_SPACE_PINNED);
+}
+
+static tailrace_status measure_mapped(const void *address, size_t bytes, tr_place *place)
+{
+    const char *start = address;
+    size_t mapped;
+    TR_TRY(bytes_left_in_mapping(start, &mapped));
+    /* The driver describes no mapping that is closed to this device. Whole reservations have to
+     * stand in for the mappings then. */
+    const bool described = mapped > 0;
+    if (!described)
+        mapped = place->extent;
+
+    /* The allocations of a pool lie side by side too, but do not join up. */
+    const bool may_go_on = mapped < bytes && !attribute_of(address, TR_CU_POINTER_POOL);
+    while (may_go_on && mapped < bytes) {
+        tr_place next;
+        TR_TRY(locate(start + mapped, &next));
+        size_t left = tr_min(next.extent, bytes - mapped);
+        if (described)
+            TR_TRY(bytes_left_in_mapping(start + mapped, &left));
+        if (left == 0 || !continues(place, &next))
             break;
-        at = start + size;
+        place->maps_host_pages |= next.maps_host_pages;
+        mapped += left;
     }
-    /* The first byte is mapped, or it would not have been located: the driver just would not say.
-     */
-    *mapped = at >= end || at == tr_cuda_address(address);
+    place->extent = mapped;
     return TAILRACE_OK;
 }
 
@@ -116,6 +169,6 @@ void tr_cuda_add_memory(tr_backend *backend)
     backend->locate = locate;
     backend->pin = pin;
     backend->unpin = unpin;
-    backend->is_mapped = is_mapped;
+    backend->measure_mapped = measure_mapped;
     backend->free_bytes = free_bytes;
 }

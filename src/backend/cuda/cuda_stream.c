@@ -10,10 +10,26 @@ static tailrace_status done_from(tr_cu_result result, const char *call, bool *do
     return TAILRACE_OK;
 }
 
-static tailrace_status stream_create(const tailrace_stream_options *options, void **stream)
+static tailrace_status create_in_current_context(const tailrace_stream_options *options,
+                                                 void **stream)
 {
     unsigned flags = options->non_blocking ? TR_CU_STREAM_NON_BLOCKING : 0;
     return TR_CUDA(cuStreamCreateWithPriority, (stream, flags, options->priority));
+}
+
+/* A green context's streams end with it, and ours are kept in objects that live longer. */
+static tailrace_status stream_create(const tailrace_stream_options *options, void **stream)
+{
+    if (!tr_cuda_in_green_context())
+        return create_in_current_context(options, stream);
+    int device;
+    void *primary;
+    TR_TRY(TR_CUDA(cuCtxGetDevice, (&device)));
+    TR_TRY(tr_cuda_primary_context(device, &primary));
+    TR_TRY(TR_CUDA(cuCtxPushCurrent_v2, (primary)));
+    const tailrace_status status = create_in_current_context(options, stream);
+    tr_cuda.cuCtxPopCurrent_v2(&primary);
+    return status;
 }
 
 static void stream_destroy(void *stream)
@@ -41,8 +57,8 @@ static tailrace_status stream_wait_event(void *stream, void *event)
     return TR_CUDA(cuStreamWaitEvent, (stream, event, 0));
 }
 
-/* The legacy stream counts as capturing while a blocking stream is: using it is the driver's to
- * refuse. */
+/* The legacy stream counts as capturing while a blocking stream is. Work for it then goes to the
+ * driver, which refuses it with its own error. */
 static tailrace_status stream_is_capturing(void *stream, bool *capturing)
 {
     int state = TR_CU_CAPTURE_NONE;

@@ -119,7 +119,7 @@ tr_cu_result tr_sim_admit(const char *symbol, unsigned needs, tr_sim_entry **cac
             return TR_CU_NOT_PERMITTED;
     }
     if (includes(needs, SIM_IN_CONTEXT))
-        SIM_TRY(tr_sim_context_check(tr_sim_current_context()));
+        SIM_TRY(tr_sim_context_check(tr_sim_current_handle()));
     if (includes(needs, SIM_HEALTHY))
         SIM_TRY(tr_sim.sticky_error);
     return includes(needs, SIM_UNSAFE) ? tr_sim_capture_check_thread() : TR_CU_SUCCESS;

@@ -18,7 +18,8 @@ void *tr_sim_object_create(tr_sim_object_kind kind, size_t bytes, tr_sim_context
 
 void *tr_sim_object_check(void *handle, tr_sim_object_kind kind)
 {
-    static const char *const names[] = {"stream", "event", "module", "graph", "executable graph"};
+    static const char *const names[] = {"stream",           "event", "module", "graph",
+                                        "executable graph", "pool"};
     const tr_sim_object *object = handle;
     if (!object || object->kind != kind)
         tr_sim_abort("%p is no %s", handle, names[kind - SIM_STREAM]);
@@ -35,10 +36,16 @@ void tr_sim_object_destroy(tr_sim_object *object)
         --*object->counter;
 }
 
-tr_sim_context *tr_sim_current_context(void)
+tr_sim_context *tr_sim_current_handle(void)
 {
     const tr_sim_thread *thread = tr_sim_this_thread();
     return thread->context_depth > 0 ? thread->contexts[thread->context_depth - 1] : NULL;
+}
+
+tr_sim_context *tr_sim_current_context(void)
+{
+    tr_sim_context *current = tr_sim_current_handle();
+    return current && current->primary ? current->primary : current;
 }
 
 static bool is_primary(const tr_sim_context *context)
@@ -90,14 +97,19 @@ static void tear_down(tr_sim_context *context)
     tr_sim_regions_remove_context(context);
 }
 
+static tr_sim_context *retain_primary(int device)
+{
+    if (!primaries[device].alive)
+        activate(&primaries[device], device);
+    primaries[device].retains++;
+    return &primaries[device];
+}
+
 tr_cu_result cuDevicePrimaryCtxRetain(void **context, int device)
 {
     SIM_ENTER(SIM_STARTED);
     SIM_TRY(context ? tr_sim_device_check(device) : TR_CU_INVALID_VALUE);
-    if (!primaries[device].alive)
-        activate(&primaries[device], device);
-    primaries[device].retains++;
-    *context = &primaries[device];
+    *context = retain_primary(device);
     return TR_CU_SUCCESS;
 }
 
@@ -169,7 +181,21 @@ static void pop(void)
 /* A primary context may be current while it is reset. */
 static tr_cu_result check_for_stack(const tr_sim_context *context)
 {
-    return is_primary(context) ? TR_CU_SUCCESS : tr_sim_context_check(context);
+    if (is_primary(context))
+        return TR_CU_SUCCESS;
+    tr_cu_result result = tr_sim_context_check(context);
+    if (result == TR_CU_CONTEXT_IS_DESTROYED && context->primary)
+        tr_sim_abort("a green context is made current after it was destroyed");
+    return result;
+}
+
+static tr_sim_context *create_context(int device)
+{
+    tr_sim_context *context = tr_sim_allocate(sizeof *context);
+    context->next = created;
+    created = context;
+    activate(context, device);
+    return context;
 }
 
 tr_cu_result cuCtxCreate_v2(void **handle, unsigned flags, int device)
@@ -177,10 +203,7 @@ tr_cu_result cuCtxCreate_v2(void **handle, unsigned flags, int device)
     SIM_ENTER(SIM_HEALTHY);
     (void)flags;
     SIM_TRY(handle ? tr_sim_device_check(device) : TR_CU_INVALID_VALUE);
-    tr_sim_context *context = tr_sim_allocate(sizeof *context);
-    context->next = created;
-    created = context;
-    activate(context, device);
+    tr_sim_context *context = create_context(device);
     push(context);
     *handle = context;
     return TR_CU_SUCCESS;
@@ -201,7 +224,7 @@ tr_cu_result cuCtxGetCurrent(void **context)
     SIM_ENTER(SIM_STARTED);
     if (!context)
         return TR_CU_INVALID_VALUE;
-    *context = tr_sim_current_context();
+    *context = tr_sim_current_handle();
     return TR_CU_SUCCESS;
 }
 
@@ -230,7 +253,7 @@ tr_cu_result cuCtxPopCurrent_v2(void **context)
     if (!tr_sim_current_context())
         return TR_CU_INVALID_CONTEXT;
     if (context)
-        *context = tr_sim_current_context();
+        *context = tr_sim_current_handle();
     pop();
     return TR_CU_SUCCESS;
 }
@@ -248,9 +271,22 @@ tr_cu_result cuCtxGetDevice(int *device)
 tr_cu_result cuCtxGetId(void *handle, unsigned long long *id)
 {
     SIM_ENTER(SIM_STARTED);
-    const tr_sim_context *context = handle ? handle : tr_sim_current_context();
+    const tr_sim_context *context = handle ? handle : tr_sim_current_handle();
     SIM_TRY(id ? tr_sim_context_check(context) : TR_CU_INVALID_VALUE);
     *id = context->id;
+    return TR_CU_SUCCESS;
+}
+
+static tr_cu_result wait_for_green(const tr_sim_context *green)
+{
+    for (tr_sim_stream *stream = tr_sim_busy_streams; stream;) {
+        if (stream->green != green) {
+            stream = stream->next_busy;
+            continue;
+        }
+        SIM_TRY(tr_sim_wait((tr_sim_mark){stream, stream->tail->serial}));
+        stream = tr_sim_busy_streams; /* the list has changed */
+    }
     return TR_CU_SUCCESS;
 }
 
@@ -258,6 +294,8 @@ tr_cu_result cuCtxSynchronize(void)
 {
     SIM_ENTER(SIM_IN_CONTEXT);
     SIM_TRY(tr_sim_capture_check_context(tr_sim_current_context()));
+    if (tr_sim_current_handle()->primary)
+        return wait_for_green(tr_sim_current_handle());
     return tr_sim_wait_for_device(tr_sim_current_context());
 }
 
@@ -287,4 +325,61 @@ tr_cu_result cuCtxDisablePeerAccess(void *handle)
         return TR_CU_PEER_ACCESS_NOT_ENABLED;
     context->peers &= ~(1U << peer->device);
     return TR_CU_SUCCESS;
+}
+
+/* Green contexts. No multiprocessor is simulated, so a resource says nothing but its type. */
+
+tr_cu_result cuDeviceGetDevResource(int device, tr_cu_resource *resource, int type)
+{
+    SIM_ENTER(SIM_STARTED);
+    SIM_TRY(resource ? tr_sim_device_check(device) : TR_CU_INVALID_VALUE);
+    *resource = (tr_cu_resource){.type = type};
+    return TR_CU_SUCCESS;
+}
+
+tr_cu_result cuDevResourceGenerateDesc(void **description, tr_cu_resource *resources,
+                                       unsigned count)
+{
+    SIM_ENTER(SIM_STARTED);
+    if (!description || !resources || count == 0)
+        return TR_CU_INVALID_VALUE;
+    *description = resources;
+    return TR_CU_SUCCESS;
+}
+
+tr_cu_result cuGreenCtxCreate(void **handle, void *description, int device, unsigned flags)
+{
+    SIM_ENTER(SIM_HEALTHY);
+    SIM_TRY(handle && description && flags == TR_CU_GREEN_DEFAULT_STREAM
+                ? tr_sim_device_check(device)
+                : TR_CU_INVALID_VALUE);
+    tr_sim_context *green = create_context(device);
+    green->primary = retain_primary(device);
+    *handle = green;
+    return TR_CU_SUCCESS;
+}
+
+tr_cu_result cuCtxFromGreenCtx(void **context, void *green)
+{
+    SIM_ENTER(SIM_STARTED);
+    SIM_TRY(context ? tr_sim_context_check(green) : TR_CU_INVALID_VALUE);
+    *context = green;
+    return TR_CU_SUCCESS;
+}
+
+/* It does not wait, and it stays current where it was. Queued work still runs. */
+tr_cu_result cuGreenCtxDestroy(void *handle)
+{
+    SIM_ENTER(SIM_STARTED);
+    SIM_TRY(tr_sim_context_check(handle));
+    tr_sim_context *green = handle;
+    green->alive = false;
+    for (tr_sim_object *object = objects; object; object = object->next) {
+        if (object->alive && object->counter && object->kind == SIM_STREAM &&
+            ((tr_sim_stream *)object)->green == green) {
+            --*object->counter;
+            object->counter = NULL;
+        }
+    }
+    return release_primary(green->device);
 }

@@ -108,6 +108,53 @@ static tr_cu_result allocate_in_order(tr_cu_address *address, size_t bytes, void
     return TR_CU_SUCCESS;
 }
 
+/* Of the explicit pools, only those on the host are simulated. */
+typedef struct host_pool {
+    tr_sim_object object;
+    bool open_to_device;
+} host_pool;
+
+tr_cu_result cuMemPoolCreate(void **pool, const tr_cu_pool_properties *properties)
+{
+    SIM_ENTER(SIM_HEALTHY);
+    if (!pool || !properties || properties->type != TR_CU_ALLOCATION_PINNED)
+        return TR_CU_INVALID_VALUE;
+    if (properties->location.type != TR_CU_LOCATION_HOST_NUMA)
+        return TR_CU_NOT_SUPPORTED;
+    *pool = tr_sim_object_create(SIM_HOST_POOL, sizeof(host_pool), NULL, NULL);
+    return TR_CU_SUCCESS;
+}
+
+tr_cu_result cuMemPoolDestroy(void *pool)
+{
+    SIM_ENTER(SIM_HEALTHY);
+    tr_sim_object_destroy(tr_sim_object_check(pool, SIM_HOST_POOL));
+    return TR_CU_SUCCESS;
+}
+
+tr_cu_result cuMemPoolSetAccess(void *handle, const tr_cu_access *access, size_t count)
+{
+    SIM_ENTER(SIM_HEALTHY);
+    host_pool *pool = tr_sim_object_check(handle, SIM_HOST_POOL);
+    SIM_TRY(access && count == 1 ? tr_sim_device_check(access->location.id) : TR_CU_INVALID_VALUE);
+    pool->open_to_device = access->flags != 0;
+    return TR_CU_SUCCESS;
+}
+
+tr_cu_result cuMemAllocFromPoolAsync(tr_cu_address *address, size_t bytes, void *handle,
+                                     void *stream)
+{
+    SIM_ENTER(SIM_HEALTHY);
+    const host_pool *pool = tr_sim_object_check(handle, SIM_HOST_POOL);
+    SIM_TRY(pool->open_to_device ? TR_CU_SUCCESS : TR_CU_NOT_SUPPORTED);
+    SIM_TRY(allocate_in_order(address, bytes, stream ? stream : TR_CU_STREAM_LEGACY));
+    tr_sim_region *region = tr_sim_region_at(*address);
+    region->host_pages = region->cpu_access = true;
+    region->range_base = 0; /* as a real driver reports it */
+    tr_sim_regions_guard();
+    return TR_CU_SUCCESS;
+}
+
 /* The room is free at once, as a pool would reuse it for the stream's next allocation. */
 static tr_cu_result free_in_order(tr_cu_address address, void *handle)
 {
@@ -209,7 +256,9 @@ static const tr_sim_region *pinned_at(const void *pointer)
 tr_cu_result cuMemHostGetDevicePointer_v2(tr_cu_address *address, void *pointer, unsigned flags)
 {
     SIM_ENTER(SIM_IN_CONTEXT);
-    if (!address || flags != 0 || !pinned_at(pointer))
+    const tr_sim_region *mapping = tr_sim_region_at(tr_sim_address(pointer));
+    bool host_mapping = mapping && mapping->kind == SIM_MAPPING && mapping->host_pages;
+    if (!address || flags != 0 || !(pinned_at(pointer) || host_mapping))
         return TR_CU_INVALID_VALUE;
     *address = tr_sim_address(pointer);
     return TR_CU_SUCCESS;

@@ -7,6 +7,25 @@ enum {
     NO_DEVICE = -2
 };
 
+static bool cpu_reaches(const tr_sim_region *region)
+{
+    return region->kind < SIM_DEVICE || region->cpu_access;
+}
+
+static tr_cu_result describe_since_11(const tr_sim_region *region, int attribute, void *value)
+{
+    static char some_pool;
+    if (tr_sim.profile->driver_version < 11030)
+        return TR_CU_INVALID_VALUE;
+    if (attribute == TR_CU_POINTER_POOL)
+        *(void **)value = region->kind == SIM_POOL ? &some_pool : NULL;
+    else if (region->flags & TR_CU_REGISTER_READ_ONLY)
+        *(unsigned *)value = TR_CU_POINTER_READ_ONLY;
+    else
+        *(unsigned *)value = region->accessible ? TR_CU_ACCESS_READ_WRITE : 0;
+    return TR_CU_SUCCESS;
+}
+
 /* Null values where `region` is NULL. A truth value fills one byte only: callers must zero the
  * rest. */
 static tr_cu_result describe(const tr_sim_region *region, tr_cu_address address, int attribute,
@@ -14,7 +33,7 @@ static tr_cu_result describe(const tr_sim_region *region, tr_cu_address address,
 {
     static const tr_sim_region nothing = {.kind = SIM_PAGEABLE, .device = NO_DEVICE};
     const tr_sim_region *known = region ? region : &nothing;
-    bool on_host = tr_sim_is_host_memory(known->kind);
+    bool on_host = tr_sim_is_host_memory(known->kind) || known->host_pages;
     if (!value)
         return TR_CU_INVALID_VALUE;
 
@@ -29,7 +48,7 @@ static tr_cu_result describe(const tr_sim_region *region, tr_cu_address address,
         *(tr_cu_address *)value = region || tr_sim.profile->host_page_tables ? address : 0;
         break;
     case TR_CU_POINTER_HOST_POINTER:
-        *(void **)value = region && known->kind < SIM_DEVICE ? tr_sim_pointer(address) : NULL;
+        *(void **)value = region && cpu_reaches(region) ? tr_sim_pointer(address) : NULL;
         break;
     case TR_CU_POINTER_BUFFER_ID:
         memcpy(value, &known->id, sizeof known->id);
@@ -49,6 +68,9 @@ static tr_cu_result describe(const tr_sim_region *region, tr_cu_address address,
     case TR_CU_POINTER_RANGE_SIZE:
         *(size_t *)value = known->range_bytes;
         break;
+    case TR_CU_POINTER_POOL:
+    case TR_CU_POINTER_ACCESS:
+        return describe_since_11(known, attribute, value);
     default:
         return TR_CU_INVALID_VALUE;
     }
@@ -59,7 +81,7 @@ tr_cu_result cuPointerGetAttribute(void *value, int attribute, tr_cu_address add
 {
     SIM_ENTER(SIM_STARTED);
     const tr_sim_region *region = tr_sim_region_at(address);
-    if (!region || (attribute == TR_CU_POINTER_HOST_POINTER && region->kind >= SIM_DEVICE))
+    if (!region || (attribute == TR_CU_POINTER_HOST_POINTER && !cpu_reaches(region)))
         return TR_CU_INVALID_VALUE;
     return describe(region, address, attribute, value);
 }

@@ -218,7 +218,7 @@ void tr_sim_regions_guard(void)
         tr_sim_region *region = regions[i];
         bool open;
         if (region->kind >= SIM_DEVICE)
-            open = region->accessible && (reached & (1U << region->device));
+            open = region->cpu_access || (region->accessible && (reached & (1U << region->device)));
         else if (region->kind != SIM_MANAGED || region->attachment == TR_CU_ATTACH_HOST || reached)
             open = true;
         else if (region->attached_stream)

@@ -27,6 +27,8 @@ typedef struct tr_sim_region {
     bool counted;    /* its bytes are in the counters */
     bool closed;     /* a touch at `base` faults */
     bool accessible; /* false for a mapping before cuMemSetAccess */
+    bool host_pages; /* of a mapping or a pool's allocation: it lies in the host's memory */
+    bool cpu_access; /* of such memory: the CPU may touch it at all times */
 
     unsigned attachment, first_attachment;
     const tr_sim_stream *attached_stream;

@@ -8,7 +8,13 @@ enum {
 
 static tr_sim_stream *create_stream(tr_sim_context *context, uint64_t *counter)
 {
-    return tr_sim_object_create(SIM_STREAM, sizeof(tr_sim_stream), context, counter);
+    tr_sim_stream *stream = tr_sim_object_create(
+        SIM_STREAM, sizeof *stream, context->primary ? context->primary : context, counter);
+    if (context->primary) { /* no stream of a green context waits for another */
+        stream->green = context;
+        stream->flags = TR_CU_STREAM_NON_BLOCKING;
+    }
+    return stream;
 }
 
 tr_sim_stream *tr_sim_legacy_stream(tr_sim_context *context)
@@ -39,10 +45,12 @@ tr_cu_result tr_sim_stream_resolve(void *handle, tr_sim_stream **stream)
 {
     if (handle != TR_CU_STREAM_LEGACY && handle != TR_CU_STREAM_PER_THREAD) {
         *stream = tr_sim_object_check(handle, SIM_STREAM);
-        return TR_CU_SUCCESS;
+        return (*stream)->green ? tr_sim_context_check((*stream)->green) : TR_CU_SUCCESS;
     }
-    tr_sim_context *context = tr_sim_current_context();
+    tr_sim_context *context = tr_sim_current_handle();
     SIM_TRY(tr_sim_context_check(context));
+    if (context->primary && handle == TR_CU_STREAM_PER_THREAD)
+        return TR_CU_INVALID_HANDLE;
     *stream =
         handle == TR_CU_STREAM_LEGACY ? tr_sim_legacy_stream(context) : per_thread_stream(context);
     return TR_CU_SUCCESS;
@@ -54,12 +62,12 @@ tr_cu_result tr_sim_stream_use(void *handle, tr_sim_stream **stream)
     return tr_sim_capture_check_stream(*stream);
 }
 
-static tr_cu_result create(void **handle, unsigned flags, int priority)
+static tr_cu_result create(void **handle, tr_sim_context *context, unsigned flags, int priority)
 {
     if (!handle || flags > TR_CU_STREAM_NON_BLOCKING)
         return TR_CU_INVALID_VALUE;
-    tr_sim_stream *stream = create_stream(tr_sim_current_context(), &tr_sim.counters.streams);
-    stream->flags = flags;
+    tr_sim_stream *stream = create_stream(context, &tr_sim.counters.streams);
+    stream->flags |= flags;
     stream->priority = priority > LEAST_PRIORITY      ? LEAST_PRIORITY
                        : priority < GREATEST_PRIORITY ? GREATEST_PRIORITY
                                                       : priority;
@@ -70,13 +78,30 @@ static tr_cu_result create(void **handle, unsigned flags, int priority)
 tr_cu_result cuStreamCreate(void **handle, unsigned flags)
 {
     SIM_ENTER(SIM_IN_CONTEXT);
-    return create(handle, flags, LEAST_PRIORITY);
+    return create(handle, tr_sim_current_handle(), flags, LEAST_PRIORITY);
 }
 
 tr_cu_result cuStreamCreateWithPriority(void **handle, unsigned flags, int priority)
 {
     SIM_ENTER(SIM_IN_CONTEXT);
-    return create(handle, flags, priority);
+    return create(handle, tr_sim_current_handle(), flags, priority);
+}
+
+tr_cu_result cuGreenCtxStreamCreate(void **handle, void *green, unsigned flags, int priority)
+{
+    SIM_ENTER(SIM_HEALTHY);
+    SIM_TRY(flags == TR_CU_STREAM_NON_BLOCKING ? tr_sim_context_check(green) : TR_CU_INVALID_VALUE);
+    return create(handle, green, flags, priority);
+}
+
+tr_cu_result cuStreamGetGreenCtx(void *handle, void **green)
+{
+    SIM_ENTER(SIM_STARTED);
+    tr_sim_stream *stream;
+    SIM_TRY(green ? tr_sim_stream_resolve(handle ? handle : TR_CU_STREAM_LEGACY, &stream)
+                  : TR_CU_INVALID_VALUE);
+    *green = stream->green;
+    return TR_CU_SUCCESS;
 }
 
 tr_cu_result cuCtxGetStreamPriorityRange(int *least, int *greatest)
@@ -99,7 +124,8 @@ tr_cu_result cuStreamDestroy_v2(void *handle)
     SIM_ENTER(SIM_HEALTHY);
     if (!handle || handle == TR_CU_STREAM_LEGACY || handle == TR_CU_STREAM_PER_THREAD)
         return TR_CU_INVALID_HANDLE;
-    tr_sim_stream *stream = tr_sim_object_check(handle, SIM_STREAM);
+    tr_sim_stream *stream;
+    SIM_TRY(tr_sim_stream_resolve(handle, &stream));
     tr_sim_object_destroy(&stream->object);
     tr_sim_capture_forget_dead_streams();
     if (stream->head)
@@ -115,7 +141,7 @@ static tr_cu_result describe(void *handle, void **context, int *priority, unsign
     SIM_TRY(context || priority || flags ? tr_sim_stream_resolve(handle, &stream)
                                          : TR_CU_INVALID_VALUE);
     if (context)
-        *context = stream->object.context;
+        *context = stream->green ? stream->green : stream->object.context;
     if (priority)
         *priority = stream->priority;
     if (flags)

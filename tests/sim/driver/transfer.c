@@ -17,6 +17,7 @@ typedef struct rows {
 typedef struct operand {
     tr_sim_memory kind;
     bool uses_managed;
+    bool read_only;
     tr_sim_span span;
     rows rows;
 } operand;
@@ -49,7 +50,7 @@ static bool measure(tr_sim_side side, tr_sim_shape shape, size_t *bytes)
            !__builtin_add_overflow(*bytes, shape.width, bytes) && *bytes <= ~side.address;
 }
 
-/* Only mappings of one reservation join up. */
+/* Only mappings join up, also those of neighbouring reservations. */
 static bool reaches(const tr_sim_region *region, tr_cu_address end)
 {
     while (region && region->accessible && region->base + region->bytes < end)
@@ -75,10 +76,12 @@ static tr_cu_result classify(tr_sim_side side, tr_sim_shape shape, operand *resu
                    ? TR_CU_INVALID_VALUE
                    : TR_CU_SUCCESS;
     if (region->base > side.address || !reaches(region, side.address + bytes) ||
-        (side.memory_type == TR_CU_MEMORY_HOST && region->kind >= SIM_DEVICE))
+        (side.memory_type == TR_CU_MEMORY_HOST && region->kind >= SIM_DEVICE &&
+         !region->host_pages))
         return TR_CU_INVALID_VALUE;
 
-    result->kind = region->kind;
+    result->kind = region->cpu_access ? SIM_PINNED : region->kind;
+    result->read_only = region->flags & TR_CU_REGISTER_READ_ONLY;
     result->uses_managed = region->kind == SIM_MANAGED && !tr_sim.profile->concurrent_managed &&
                            region->attachment != TR_CU_ATTACH_HOST;
     result->span.buffer_id = region->id;
@@ -125,7 +128,7 @@ static void run_fill(void *data)
 static tr_cu_result classify_copy(const tr_sim_copy *copy, operand *to, operand *from)
 {
     SIM_TRY(classify(copy->to, copy->shape, to));
-    return classify(copy->from, copy->shape, from);
+    return to->read_only ? TR_CU_INVALID_VALUE : classify(copy->from, copy->shape, from);
 }
 
 tr_cu_result tr_sim_copy_check(const tr_sim_copy *copy)

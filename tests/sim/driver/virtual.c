@@ -1,20 +1,21 @@
-/* Virtual memory management: enough to build a range over several mappings, or with a hole. */
+/* Virtual memory management: ranges over several mappings or reservations, with holes, or on the
+ * host. */
 #include "region.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
     GRANULE = 2 << 20
 };
 
-/* Its address space holds the range, and after that the simulator's own view of it. */
+/* All reservations lie in one arena. The simulator's own view of an address is this far above it,
+ * so that neighbours are neighbours there too. */
+#define ARENA_BYTES ((size_t)16 << 30)
+
 typedef struct reservation {
     tr_cu_address base;
     size_t bytes;
-    void *space;
-    size_t space_bytes;
     struct reservation *next;
 } reservation;
 
@@ -22,6 +23,7 @@ typedef struct tr_sim_physical {
     uint64_t handle; /* 0 once released */
     int file;
     int device;
+    bool on_host;
     size_t bytes;
     unsigned mappings;
     struct tr_sim_physical *next;
@@ -35,14 +37,26 @@ static bool is_granular(size_t bytes)
     return bytes > 0 && bytes % GRANULE == 0 && bytes <= SIZE_MAX / 4;
 }
 
+static bool is_host(tr_cu_location location)
+{
+    return location.type == TR_CU_LOCATION_HOST || location.type == TR_CU_LOCATION_HOST_NUMA;
+}
+
+static tr_cu_result check_location(tr_cu_location location)
+{
+    if (is_host(location))
+        return location.id == 0 ? TR_CU_SUCCESS : TR_CU_INVALID_VALUE;
+    return location.type == TR_CU_LOCATION_DEVICE ? tr_sim_device_check(location.id)
+                                                  : TR_CU_INVALID_VALUE;
+}
+
 static tr_cu_result check_properties(const tr_cu_allocation_properties *properties)
 {
     if (!tr_sim_device_supports(TR_CU_DEVICE_VIRTUAL_MEMORY))
         return TR_CU_NOT_SUPPORTED;
-    if (!properties || properties->type != TR_CU_ALLOCATION_PINNED ||
-        properties->location.type != TR_CU_LOCATION_DEVICE)
+    if (!properties || properties->type != TR_CU_ALLOCATION_PINNED)
         return TR_CU_INVALID_VALUE;
-    return tr_sim_device_check(properties->location.id);
+    return check_location(properties->location);
 }
 
 tr_cu_result cuMemGetAllocationGranularity(size_t *granularity,
@@ -55,24 +69,47 @@ tr_cu_result cuMemGetAllocationGranularity(size_t *granularity,
     return TR_CU_SUCCESS;
 }
 
+static const reservation *reservation_within(tr_cu_address address, size_t bytes)
+{
+    const reservation *range = reservations;
+    while (range && (range->base >= address + bytes || range->base + range->bytes <= address))
+        range = range->next;
+    return range;
+}
+
+/* Takes the hint if that range is free, and otherwise keeps a granule away from all others. Gives 0
+ * if there is no room. */
+static tr_cu_address find_room(size_t bytes, size_t alignment, tr_cu_address hint)
+{
+    static tr_cu_address arena;
+    if (!arena)
+        arena = tr_sim_address(tr_sim_pages_reserve(NULL, 2 * ARENA_BYTES));
+    if (!arena || bytes > ARENA_BYTES)
+        return 0;
+    const tr_cu_address last = arena + ARENA_BYTES - bytes;
+    if (hint >= arena && hint <= last && hint % alignment == 0 && !reservation_within(hint, bytes))
+        return hint;
+    tr_cu_address at = tr_sim_round_up(arena, alignment);
+    for (const reservation *other; at <= last && (other = reservation_within(at, bytes + GRANULE));)
+        at = tr_sim_round_up(other->base + other->bytes + GRANULE, alignment);
+    return at <= last ? at : 0;
+}
+
 tr_cu_result cuMemAddressReserve(tr_cu_address *address, size_t bytes, size_t alignment,
                                  tr_cu_address hint, uint64_t flags)
 {
     SIM_ENTER(SIM_HEALTHY);
-    (void)hint;
     if (!tr_sim_device_supports(TR_CU_DEVICE_VIRTUAL_MEMORY))
         return TR_CU_NOT_SUPPORTED;
     if (!address || !is_granular(bytes) || (alignment & (alignment - 1)) ||
         alignment > SIZE_MAX / 4 || flags != 0)
         return TR_CU_INVALID_VALUE;
-    alignment = alignment > GRANULE ? alignment : GRANULE;
-    size_t space_bytes = 2 * bytes + GRANULE + alignment;
-    void *space = tr_sim_pages_reserve(NULL, space_bytes);
-    if (!space)
+    tr_cu_address base = find_room(bytes, alignment > GRANULE ? alignment : GRANULE, hint);
+    if (!base)
         return TR_CU_OUT_OF_MEMORY;
     reservation *range = tr_sim_allocate(sizeof *range);
-    *address = tr_sim_round_up(tr_sim_address(space), alignment);
-    *range = (reservation){*address, bytes, space, space_bytes, reservations};
+    *range = (reservation){base, bytes, reservations};
+    *address = base;
     reservations = range;
     return TR_CU_SUCCESS;
 }
@@ -87,22 +124,13 @@ tr_cu_result cuMemAddressFree(tr_cu_address address, size_t bytes)
     if (!range || range->bytes != bytes || tr_sim_region_within(address, bytes))
         return TR_CU_INVALID_VALUE;
     *link = range->next;
-    munmap(range->space, range->space_bytes);
     free(range);
     return TR_CU_SUCCESS;
 }
 
-static const reservation *reservation_around(tr_cu_address address)
-{
-    const reservation *range = reservations;
-    while (range && address - range->base >= range->bytes)
-        range = range->next;
-    return range;
-}
-
 bool tr_sim_is_reserved(tr_cu_address address)
 {
-    return reservation_around(address) != NULL;
+    return reservation_within(address, 1) != NULL;
 }
 
 tr_cu_result cuMemCreate(uint64_t *handle, size_t bytes,
@@ -114,14 +142,16 @@ tr_cu_result cuMemCreate(uint64_t *handle, size_t bytes,
     if (!handle || !is_granular(bytes) || flags != 0)
         return TR_CU_INVALID_VALUE;
     int device = properties->location.id;
-    int file = bytes <= tr_sim_device_free_bytes(device) ? tr_sim_pages_create(bytes) : -1;
+    bool on_host = is_host(properties->location);
+    int file =
+        on_host || bytes <= tr_sim_device_free_bytes(device) ? tr_sim_pages_create(bytes) : -1;
     if (file < 0)
         return TR_CU_OUT_OF_MEMORY;
     tr_sim_physical *memory = tr_sim_allocate(sizeof *memory);
     *handle = ++last_handle;
-    *memory = (tr_sim_physical){*handle, file, device, bytes, 0, physicals};
+    *memory = (tr_sim_physical){*handle, file, device, on_host, bytes, 0, physicals};
     physicals = memory;
-    tr_sim_device_take(device, bytes);
+    tr_sim_device_take(device, on_host ? 0 : bytes);
     tr_sim.counters.allocations++;
     return TR_CU_SUCCESS;
 }
@@ -142,7 +172,7 @@ static void free_if_unused(tr_sim_physical *memory)
     while (*link != memory)
         link = &(*link)->next;
     *link = memory->next;
-    tr_sim_device_give(memory->device, memory->bytes);
+    tr_sim_device_give(memory->device, memory->on_host ? 0 : memory->bytes);
     tr_sim.counters.allocations--;
     close(memory->file);
     free(memory);
@@ -163,13 +193,13 @@ tr_cu_result cuMemMap(tr_cu_address address, size_t bytes, size_t offset, uint64
                       uint64_t flags)
 {
     SIM_ENTER(SIM_HEALTHY);
-    const reservation *range = reservation_around(address);
+    const reservation *range = reservation_within(address, 1);
     tr_sim_physical *memory = physical_of(handle);
     if (!range || !memory || bytes != memory->bytes || offset != 0 || flags != 0 ||
         address % GRANULE != 0 || bytes > range->base + range->bytes - address ||
         tr_sim_region_within(address, bytes))
         return TR_CU_INVALID_VALUE;
-    void *inside = tr_sim_pointer(address + range->bytes + GRANULE);
+    void *inside = tr_sim_pointer(address + ARENA_BYTES);
     if (!tr_sim_pages_map(tr_sim_pointer(address), bytes, memory->file, false) ||
         !tr_sim_pages_map(inside, bytes, memory->file, true))
         return TR_CU_OUT_OF_MEMORY;
@@ -177,6 +207,7 @@ tr_cu_result cuMemMap(tr_cu_address address, size_t bytes, size_t offset, uint64
     region->range_base = range->base;
     region->range_bytes = range->bytes;
     region->physical = memory;
+    region->host_pages = memory->on_host;
     memory->mappings++;
     return TR_CU_SUCCESS;
 }
@@ -199,16 +230,20 @@ tr_cu_result cuMemSetAccess(tr_cu_address address, size_t bytes, const tr_cu_acc
 {
     SIM_ENTER(SIM_HEALTHY);
     SIM_TRY(access && count > 0 ? check_mapped(address, bytes) : TR_CU_INVALID_VALUE);
-    bool accessible = false;
     for (size_t i = 0; i < count; i++) {
-        SIM_TRY(tr_sim_device_check(access[i].location.id));
-        accessible = accessible || access[i].flags != 0;
+        SIM_TRY(check_location(access[i].location));
+        for (size_t done = 0; done < bytes;) {
+            tr_sim_region *region = tr_sim_region_at(address + done);
+            if (!is_host(access[i].location))
+                region->accessible = access[i].flags != 0;
+            else if (region->host_pages)
+                region->cpu_access = access[i].flags != 0;
+            else
+                return TR_CU_NOT_SUPPORTED;
+            done += region->bytes;
+        }
     }
-    for (size_t done = 0; done < bytes;) {
-        tr_sim_region *region = tr_sim_region_at(address + done);
-        region->accessible = accessible;
-        done += region->bytes;
-    }
+    tr_sim_regions_guard();
     return TR_CU_SUCCESS;
 }
 

@@ -14,6 +14,7 @@ typedef enum tr_sim_object_kind {
     SIM_MODULE,
     SIM_GRAPH,
     SIM_EXECUTABLE,
+    SIM_HOST_POOL,
 } tr_sim_object_kind;
 
 typedef struct tr_sim_context tr_sim_context;
@@ -37,6 +38,8 @@ struct tr_sim_context {
     unsigned peers; /* a bit for each device that it was given access to */
     uint64_t id;
     tr_sim_stream *default_streams; /* the legacy one, then each thread's */
+    /* Of a green context, which owns nothing but its streams; otherwise NULL. */
+    tr_sim_context *primary;
     tr_sim_context *next;
 };
 
@@ -44,7 +47,8 @@ struct tr_sim_stream {
     tr_sim_object object;
     unsigned flags;
     int priority;
-    uint64_t thread; /* whose default stream this is, or 0 */
+    tr_sim_context *green; /* that it was made in, or NULL */
+    uint64_t thread;       /* whose default stream this is, or 0 */
     tr_sim_stream *next_default;
 
     tr_sim_work *head, *tail;
@@ -107,6 +111,9 @@ struct tr_sim_work {
 };
 
 /* context.c */
+/* The top of the thread's stack, which may be a green context. */
+tr_sim_context *tr_sim_current_handle(void);
+/* The same, but the primary context in place of a green one. */
 tr_sim_context *tr_sim_current_context(void);
 tr_cu_result tr_sim_context_check(const tr_sim_context *context);
 void *tr_sim_object_create(tr_sim_object_kind kind, size_t bytes, tr_sim_context *context,
