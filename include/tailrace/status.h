@@ -22,6 +22,7 @@ typedef enum tailrace_status {
     TAILRACE_ERROR_CLOSED = 11,          /* a stream of frames has ended */
     TAILRACE_ERROR_IO = 12,              /* the system refused to open, read or write a file */
     TAILRACE_ERROR_BAD_FILE = 13,        /* a file is too short, or its contents are malformed */
+    TAILRACE_ERROR_BAD_INDEX = 14,       /* an index is out of range; the message names it */
 } tailrace_status;
 
 /* A few words for the status, such as "out of memory". Never NULL. */

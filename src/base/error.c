@@ -140,6 +140,8 @@ const char *tailrace_status_name(tailrace_status status)
         return "input or output failed";
     case TAILRACE_ERROR_BAD_FILE:
         return "bad file";
+    case TAILRACE_ERROR_BAD_INDEX:
+        return "index out of range";
     }
     return "unknown status";
 }
