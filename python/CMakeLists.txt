@@ -11,8 +11,8 @@ if(NOT Python3_Development.Module_FOUND)
 endif()
 
 add_library(tailrace_python MODULE
-  native/buffer.c native/copy.c native/device.c native/dlpack.c native/fork.c native/call.c
-  native/module.c native/pipeline.c native/tensors.c)
+  native/buffer.c native/call.c native/copy.c native/device.c native/dlpack.c native/file.c
+  native/fork.c native/module.c native/pipeline.c native/tensors.c)
 target_compile_definitions(tailrace_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(tailrace_python PRIVATE tailrace_internal Python3::Module)
 set(export_list ${CMAKE_CURRENT_SOURCE_DIR}/native/native.map)

@@ -19,7 +19,8 @@ typedef struct allocation {
     tr_py_pages pages;
 } allocation;
 
-/* Dropped while a stream that they must follow was being captured. Guarded by the GIL. */
+/* Allocations that could not be freed yet, because one of their streams was being captured. The
+ * GIL guards the list. */
 static allocation *put_off;
 
 /* A stream of its own gathers the others, so that none of them is made to wait for another. */
@@ -61,7 +62,7 @@ static tailrace_status destroy_in_turn(const allocation *a)
     return tr_leave(&scope, status);
 }
 
-/* It may run between another call's failure and the reading of its message. */
+/* This may run before another call's error has been read, so it keeps that error. */
 static void release(allocation *a)
 {
     const tr_error_text message = tr_error_save();
@@ -96,7 +97,7 @@ static void destroy_capsule(PyObject *capsule)
     release(a);
 }
 
-/* Whoever names no kind expects an array that works everywhere, in a forked child too. */
+/* An array of the kind "auto" must work everywhere, also in a forked child. */
 static bool child_gets_automatic_kind(const tr_scope *scope, const tailrace_buffer_options *options)
 {
     const tailrace_device_info *device = tr_scope_device(scope);
@@ -118,6 +119,11 @@ static void watch_pages(const tr_scope *scope, allocation *a, bool automatic)
                           (automatic || tr_py_child_has_room(bytes)));
 }
 
+static bool has_our_pages(const tr_block *block)
+{
+    return block->origin == TR_ORIGIN_PAGES || block->origin == TR_ORIGIN_OUR_PIN;
+}
+
 static tailrace_status create(const tr_scope *scope, const char *kind,
                               tailrace_buffer_options *options, allocation *a)
 {
@@ -127,6 +133,14 @@ static tailrace_status create(const tr_scope *scope, const char *kind,
     if (options->kind == TAILRACE_MEMORY_AUTO && !child_gets_automatic_kind(scope, options))
         options->kind = TAILRACE_MEMORY_PAGEABLE;
     TR_TRY(tailrace_buffer_create(options, &a->buffer));
+    if (options->kind == TAILRACE_MEMORY_AUTO && scope->backend->id != TAILRACE_BACKEND_HOST &&
+        !has_our_pages(a->buffer->home)) {
+        /* The driver refused to register our pages, and a child would not get the driver's. */
+        tr_buffer_discard(a->buffer);
+        a->buffer = NULL;
+        options->kind = TAILRACE_MEMORY_PAGEABLE;
+        TR_TRY(tailrace_buffer_create(options, &a->buffer));
+    }
     a->info.struct_size = sizeof a->info;
     return tailrace_buffer_describe(a->buffer, &a->info);
 }
@@ -143,9 +157,9 @@ TR_PY_FUNCTION(allocate)
         return NULL;
     release_those_put_off();
     allocation *a = tr_py_new(1, sizeof *a);
-    tr_py_call job;
+    tr_py_call call;
     PyObject *owner = NULL;
-    if (a && TR_PY_RUN(&job, device, create(&job.scope, kind, &options, a)))
+    if (a && TR_PY_RUN(&call, device, create(&call.scope, kind, &options, a)))
         owner = PyCapsule_New(a, BUFFER, destroy_capsule);
     if (!owner) {
         tailrace_buffer_destroy(a ? a->buffer : NULL);
@@ -154,7 +168,7 @@ TR_PY_FUNCTION(allocate)
     }
     a->streams = Py_NewRef(streams);
     a->pooled = pooled;
-    watch_pages(&job.scope, a, options.kind == TAILRACE_MEMORY_AUTO);
+    watch_pages(&call.scope, a, options.kind == TAILRACE_MEMORY_AUTO);
     return Py_BuildValue("NsNNn", owner, tailrace_memory_kind_name(a->info.kind),
                          PyLong_FromVoidPtr(tailrace_buffer_host_address(a->buffer)),
                          PyLong_FromVoidPtr(tailrace_buffer_device_address(a->buffer)),
@@ -170,9 +184,9 @@ static tailrace_status trim_both(void)
 TR_PY_FUNCTION(trim)
 {
     int device;
-    tr_py_call job;
+    tr_py_call call;
     release_those_put_off();
-    if (!PyArg_ParseTuple(args, "i", &device) || !TR_PY_RUN(&job, device, trim_both()))
+    if (!PyArg_ParseTuple(args, "i", &device) || !TR_PY_RUN(&call, device, trim_both()))
         return NULL;
     Py_RETURN_NONE;
 }
@@ -181,11 +195,11 @@ TR_PY_FUNCTION(pool_describe)
 {
     int device;
     int pinned;
-    tr_py_call job;
+    tr_py_call call;
     tailrace_pool_stats stats = {.struct_size = sizeof stats};
     if (!PyArg_ParseTuple(args, "ip", &device, &pinned) ||
         !TR_PY_RUN(
-            &job, device,
+            &call, device,
             tailrace_pool_describe(pinned ? TAILRACE_POOL_PINNED : TAILRACE_POOL_DEVICE, &stats)))
         return NULL;
     return Py_BuildValue("NNN", PyLong_FromSize_t(stats.used_bytes),
@@ -200,7 +214,8 @@ TR_PY_FUNCTION(parse_size)
     if (!PyArg_ParseTuple(args, "s", &text))
         return NULL;
     if (!tr_parse_size(text, &bytes))
-        return PyErr_Format(PyExc_ValueError, "\"%s\" is no size, as 512M or 2GiB are", text);
+        return tr_py_raise(TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
+                                   "\"%s\" is no size, as 512M or 2GiB are", text));
     return PyLong_FromSize_t(bytes);
 }
 

@@ -1,7 +1,7 @@
 /* Running without the GIL, yet stopping for Ctrl-C and for the interpreter's exit.
  *
- * An interpreter that exits kills any other thread that asks for the GIL. A job's state is on its
- * thread's stack, where the team still works on it; so jobs are stopped, and waited for, first. */
+ * An interpreter that exits kills any other thread that asks for the GIL. A call's state is on its
+ * thread's stack, where the team still works on it; so calls are stopped, and waited for, first. */
 #include "native.h"
 
 #include <pthread.h>
@@ -15,11 +15,11 @@
 /* Taking the GIL from a busy thread costs 5 ms. */
 #define SIGNAL_CHECK_NS 50000000
 
-/* A job that takes longer to stop is blocked: in a callback, or behind a stream. */
+/* A call that takes longer to stop is blocked: in a callback, or behind a stream. */
 #define EXIT_WAIT_MS 3000
 
-static atomic_size_t jobs_running;
-static _Thread_local size_t own_jobs; /* a callback may start another */
+static atomic_size_t calls_running;
+static _Thread_local size_t own_calls; /* a callback may start another */
 static atomic_bool exiting;
 static _Thread_local bool runs_the_exit;
 
@@ -30,7 +30,7 @@ bool tr_py_must_stop(void)
 
 static void forget_other_threads(void)
 {
-    atomic_store(&jobs_running, own_jobs);
+    atomic_store(&calls_running, own_calls);
 }
 
 static void watch_for_fork(void)
@@ -38,7 +38,7 @@ static void watch_for_fork(void)
     pthread_atfork(NULL, NULL, forget_other_threads);
 }
 
-bool tr_py_begin(tr_py_call *job, int device)
+bool tr_py_begin(tr_py_call *call, int device)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_for_fork);
@@ -46,23 +46,23 @@ bool tr_py_begin(tr_py_call *job, int device)
         PyErr_SetNone(PyExc_SystemExit); /* which ends a thread without a word */
         return false;
     }
-    own_jobs++;
-    atomic_fetch_add(&jobs_running, 1);
-    *job = (tr_py_call){.thread = PyEval_SaveThread(), .checked_ns = tr_now_ns()};
+    own_calls++;
+    atomic_fetch_add(&calls_running, 1);
+    *call = (tr_py_call){.thread = PyEval_SaveThread(), .checked_ns = tr_now_ns()};
     if (device == TR_PY_ANY_DEVICE)
         return true;
-    const tailrace_status status = tr_enter_device(device, &job->scope);
-    job->has_scope = status == TAILRACE_OK;
-    return job->has_scope || tr_py_end(job, status);
+    const tailrace_status status = tr_enter_device(device, &call->scope);
+    call->has_scope = status == TAILRACE_OK;
+    return call->has_scope || tr_py_end(call, status);
 }
 
-bool tr_py_end(tr_py_call *job, tailrace_status status)
+bool tr_py_end(tr_py_call *call, tailrace_status status)
 {
-    if (job->has_scope)
-        tr_leave(&job->scope, status);
-    PyEval_RestoreThread(job->thread);
-    own_jobs--;
-    atomic_fetch_sub(&jobs_running, 1);
+    if (call->has_scope)
+        tr_leave(&call->scope, status);
+    PyEval_RestoreThread(call->thread);
+    own_calls--;
+    atomic_fetch_sub(&calls_running, 1);
     if (status == TAILRACE_OK && !PyErr_Occurred())
         return true;
     if (tr_py_must_stop())
@@ -71,7 +71,7 @@ bool tr_py_end(tr_py_call *job, tailrace_status status)
     return false;
 }
 
-/* Python handles signals there alone. */
+/* Python runs signal handlers only on the main thread. */
 static bool is_main_thread(void)
 {
     return syscall(SYS_gettid) == getpid();
@@ -81,15 +81,15 @@ bool tr_py_progress(size_t done, size_t count, void *user)
 {
     (void)done;
     (void)count;
-    tr_py_call *job = user;
+    tr_py_call *call = user;
     if (tr_py_must_stop())
         return false;
-    if (tr_now_ns() - job->checked_ns < SIGNAL_CHECK_NS || !is_main_thread())
+    if (tr_now_ns() - call->checked_ns < SIGNAL_CHECK_NS || !is_main_thread())
         return true;
-    PyEval_RestoreThread(job->thread);
+    PyEval_RestoreThread(call->thread);
     const bool go_on = !PyErr_Occurred() && PyErr_CheckSignals() == 0;
-    job->thread = PyEval_SaveThread();
-    job->checked_ns = tr_now_ns();
+    call->thread = PyEval_SaveThread();
+    call->checked_ns = tr_now_ns();
     return go_on;
 }
 
@@ -98,7 +98,7 @@ TR_PY_FUNCTION(stop_other_threads)
     runs_the_exit = true;
     atomic_store(&exiting, true);
     PyThreadState *thread = PyEval_SaveThread();
-    for (int i = 0; i < EXIT_WAIT_MS && atomic_load(&jobs_running) > own_jobs; i++)
+    for (int i = 0; i < EXIT_WAIT_MS && atomic_load(&calls_running) > own_calls; i++)
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     PyEval_RestoreThread(thread);
     Py_RETURN_NONE;

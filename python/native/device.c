@@ -10,19 +10,24 @@
 /* The first call starts CUDA, which takes a second. */
 TR_PY_FUNCTION(has_gpu)
 {
-    tr_py_call job;
+    tr_py_call call;
     tailrace_device_info info = {0};
-    if (!TR_PY_RUN(&job, TR_PY_ANY_DEVICE, tr_device_describe_current(NULL, &info)))
+    if (!TR_PY_RUN(&call, TR_PY_ANY_DEVICE, tr_device_describe_current(NULL, &info)))
         return NULL;
     return PyBool_FromLong(info.backend == TAILRACE_BACKEND_CUDA);
+}
+
+TR_PY_FUNCTION(driver_failure)
+{
+    return Py_BuildValue("z", tr_backend_driver_failed() ? tr_backend_host_reason() : NULL);
 }
 
 TR_PY_FUNCTION(device_select)
 {
     int device;
-    tr_py_call job;
+    tr_py_call call;
     if (!PyArg_ParseTuple(args, "i", &device) ||
-        !TR_PY_RUN(&job, TR_PY_ANY_DEVICE, tailrace_device_select(device)))
+        !TR_PY_RUN(&call, TR_PY_ANY_DEVICE, tailrace_device_select(device)))
         return NULL;
     Py_RETURN_NONE;
 }
@@ -77,10 +82,10 @@ TR_PY_FUNCTION(stream_create)
 {
     const tailrace_stream_options apart = {.struct_size = sizeof apart, .non_blocking = true};
     int device;
-    tr_py_call job;
+    tr_py_call call;
     tailrace_stream *stream;
     if (!PyArg_ParseTuple(args, "i", &device) ||
-        !TR_PY_RUN(&job, device, tailrace_stream_create(&apart, &stream)))
+        !TR_PY_RUN(&call, device, tailrace_stream_create(&apart, &stream)))
         return NULL;
     PyObject *owner = PyCapsule_New(stream, STREAM, destroy_stream);
     if (!owner) {
@@ -132,20 +137,17 @@ TR_PY_FUNCTION(stream_follow)
     int earlier_device;
     void *later;
     void *earlier;
-    tr_py_call job;
+    tr_py_call call;
     if (!PyArg_ParseTuple(args, "iO&iO&", &device, tr_py_to_address, &later, &earlier_device,
                           tr_py_to_address, &earlier) ||
-        !TR_PY_RUN(&job, device, tr_py_follow(later, earlier_device, earlier)))
+        !TR_PY_RUN(&call, device, tr_py_follow(later, earlier_device, earlier)))
         return NULL;
     Py_RETURN_NONE;
 }
 
 PyMethodDef tr_py_device_methods[] = {
-    TR_PY_METHOD(device_select),
-    TR_PY_METHOD(has_gpu),
-    TR_PY_METHOD(locate),
-    TR_PY_METHOD(stream_create),
-    TR_PY_METHOD(stream_device),
-    TR_PY_METHOD(stream_follow),
-    {0},
+    TR_PY_METHOD(device_select), TR_PY_METHOD(driver_failure),
+    TR_PY_METHOD(has_gpu),       TR_PY_METHOD(locate),
+    TR_PY_METHOD(stream_create), TR_PY_METHOD(stream_device),
+    TR_PY_METHOD(stream_follow), {0},
 };

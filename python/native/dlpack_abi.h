@@ -1,48 +1,55 @@
-/* Our own declarations of what DLPack 1 lays down in memory. The tests hold them to NumPy, PyTorch,
- * CuPy and JAX, in both directions. */
+/* Our own declarations of DLPack's structs, under the specification's names. A test compares their
+ * layout and the constants with the dlpack.h that PyTorch ships. */
 #ifndef TR_PYTHON_DLPACK_ABI_H
 #define TR_PYTHON_DLPACK_ABI_H
 
 #include <stdint.h>
 
-#define TR_DL_MAJOR 1
-#define TR_DL_MINOR 1 /* which added the 8-bit floats */
+#define DLPACK_MAJOR_VERSION 1
+#define DLPACK_MINOR_VERSION 1 /* which added the 8-bit floats */
 
-#define TR_DL_READ_ONLY 1 /* a flag */
+#define DLPACK_FLAG_BITMASK_READ_ONLY UINT64_C(1)
+#define DLPACK_FLAG_BITMASK_IS_COPIED UINT64_C(2)
 
-/* Capsules are renamed by the consumer, who then owes the call of `release`. */
-#define TR_DL_OLD "dltensor"
-#define TR_DL_OLD_TAKEN "used_dltensor"
-#define TR_DL_VERSIONED "dltensor_versioned"
-#define TR_DL_VERSIONED_TAKEN "used_dltensor_versioned"
-
-typedef struct tr_dl_tensor {
-    void *base;
-    int32_t device_type;
-    int32_t device;
-    int32_t dimensions;
-    uint8_t type_code;
-    uint8_t type_bits;
-    uint16_t type_lanes;
-    int64_t *shape;
-    int64_t *strides; /* in elements; NULL for C order */
-    uint64_t offset;  /* in bytes, from `base` */
-} tr_dl_tensor;
-
-typedef struct tr_dl_old {
-    tr_dl_tensor tensor;
-    void *owner;
-    void (*release)(struct tr_dl_old *self); /* may be NULL, and may be called on any thread */
-} tr_dl_old;
-
-/* Only the fields up to `release` are the same in every major version. */
-typedef struct tr_dl_versioned {
+typedef struct DLPackVersion {
     uint32_t major;
     uint32_t minor;
-    void *owner;
-    void (*release)(struct tr_dl_versioned *self);
+} DLPackVersion;
+
+typedef struct DLDevice {
+    int32_t device_type;
+    int32_t device_id;
+} DLDevice;
+
+typedef struct DLDataType {
+    uint8_t code;
+    uint8_t bits;
+    uint16_t lanes;
+} DLDataType;
+
+typedef struct DLTensor {
+    void *data;
+    DLDevice device;
+    int32_t ndim;
+    DLDataType dtype;
+    int64_t *shape;
+    int64_t *strides; /* in elements; NULL for C order */
+    uint64_t byte_offset;
+} DLTensor;
+
+typedef struct DLManagedTensor {
+    DLTensor dl_tensor;
+    void *manager_ctx;
+    void (*deleter)(struct DLManagedTensor *self); /* may be NULL, and may run on any thread */
+} DLManagedTensor;
+
+/* Only the fields up to `deleter` are the same in every major version. */
+typedef struct DLManagedTensorVersioned {
+    DLPackVersion version;
+    void *manager_ctx;
+    void (*deleter)(struct DLManagedTensorVersioned *self);
     uint64_t flags;
-    tr_dl_tensor tensor;
-} tr_dl_versioned;
+    DLTensor dl_tensor;
+} DLManagedTensorVersioned;
 
 #endif

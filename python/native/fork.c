@@ -1,7 +1,7 @@
 /* Arrays that the CPU reaches, in a forked child such as a DataLoader's worker.
  *
  * Pinned pages are left out of a child, as copy-on-write would take them from under the device. So
- * the child gets a copy at the same address, for as many as every fork can afford. The addresses of
+ * the child gets a copy at the same address, for up to MAX_COPIED_BYTES of them. The addresses of
  * the others are kept empty, or the child would put something else there and read that. */
 #include "native.h"
 
@@ -63,7 +63,7 @@ static void unlist(tr_py_pages *p)
     *(p->inherited ? &copied_bytes : &absent_bytes) -= p->bytes;
 }
 
-/* They are ordinary pages from here on, which a later fork passes on by itself. */
+/* In the child the copies are ordinary pages, so a later fork inherits them without help. */
 static void place_in_child(void)
 {
     for (tr_py_pages *p = watched.next, *next; p != &watched; p = next) {

@@ -3,13 +3,34 @@
 
 #include <string.h>
 
+#include "base/error.h"
+
+/* The classes of _errors.py. */
+static PyObject *invalid_argument_error;
+static PyObject *unsupported_error;
+static PyObject *bad_file_error;
+
+static bool import_errors(void)
+{
+    PyObject *errors = PyImport_ImportModule("tailrace._errors");
+    if (!errors)
+        return false;
+    invalid_argument_error = PyObject_GetAttrString(errors, "InvalidArgumentError");
+    unsupported_error = PyObject_GetAttrString(errors, "UnsupportedError");
+    bad_file_error = PyObject_GetAttrString(errors, "BadFileError");
+    Py_DECREF(errors);
+    return invalid_argument_error && unsupported_error && bad_file_error;
+}
+
 static PyObject *exception_for(tailrace_status status)
 {
     switch (status) {
     case TAILRACE_ERROR_INVALID_ARGUMENT:
+        return invalid_argument_error;
     case TAILRACE_ERROR_UNSUPPORTED:
+        return unsupported_error;
     case TAILRACE_ERROR_BAD_FILE:
-        return PyExc_ValueError;
+        return bad_file_error;
     case TAILRACE_ERROR_OUT_OF_MEMORY:
         return PyExc_MemoryError;
     case TAILRACE_ERROR_IO:
@@ -19,17 +40,34 @@ static PyObject *exception_for(tailrace_status status)
     }
 }
 
+/* A message may quote any bytes of a file or a path. */
+static PyObject *decode(const char *text)
+{
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
+}
+
+/* Given a number, OSError turns into FileNotFoundError and its like. It prints its filename
+ * itself, so the path is taken off the front of the message. */
+static PyObject *arguments_for(tailrace_status status, const tr_error_text *error)
+{
+    if (status != TAILRACE_ERROR_IO || error->number == 0)
+        return Py_BuildValue("(N)", decode(error->text));
+    if (!error->has_path)
+        return Py_BuildValue("(iN)", error->number, decode(error->text));
+    const char *text = error->text;
+    const size_t length = strlen(error->path);
+    if (strncmp(text, error->path, length) == 0 && strncmp(text + length, ": ", 2) == 0)
+        text += length + 2;
+    return Py_BuildValue("(iNN)", error->number, decode(text),
+                         PyUnicode_DecodeFSDefault(error->path));
+}
+
 PyObject *tr_py_raise(tailrace_status status)
 {
     if (PyErr_Occurred())
         return NULL;
-    const int number = tailrace_last_errno();
-    const char *text = tailrace_last_error(); /* which may quote any bytes of a file or a path */
-    PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
-    /* Given the number, OSError turns into FileNotFoundError and its like. */
-    PyObject *arguments = status == TAILRACE_ERROR_IO && number != 0
-                              ? Py_BuildValue("(iN)", number, message)
-                              : Py_BuildValue("(N)", message);
+    const tr_error_text error = tr_error_save();
+    PyObject *arguments = arguments_for(status, &error);
     if (arguments)
         PyErr_SetObject(exception_for(status), arguments);
     Py_XDECREF(arguments);
@@ -53,7 +91,7 @@ int tr_py_to_extents(PyObject *tuple, void *extents)
     tr_py_extents *all = extents;
     const Py_ssize_t count = PyTuple_Size(tuple);
     if (count > TAILRACE_MAX_DIMENSIONS)
-        PyErr_Format(PyExc_ValueError, "%zd dimensions are past the limit of %d", count,
+        PyErr_Format(invalid_argument_error, "%zd dimensions are past the limit of %d", count,
                      TAILRACE_MAX_DIMENSIONS);
     all->count = (size_t)count;
     for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++)
@@ -86,9 +124,10 @@ PyMODINIT_FUNC PyInit__native(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tailrace._native", .m_size = -1};
     PyMethodDef *const parts[] = {
-        tr_py_buffer_methods, tr_py_copy_methods, tr_py_device_methods,   tr_py_dlpack_methods,
-        tr_py_fork_methods,   tr_py_call_methods, tr_py_pipeline_methods, tr_py_tensors_methods};
-    PyObject *module = PyModule_Create(&definition);
+        tr_py_buffer_methods,   tr_py_copy_methods,    tr_py_device_methods,
+        tr_py_dlpack_methods,   tr_py_fork_methods,    tr_py_call_methods,
+        tr_py_pipeline_methods, tr_py_tensors_methods, tr_py_file_methods};
+    PyObject *module = import_errors() ? PyModule_Create(&definition) : NULL;
     for (size_t i = 0; module && i < sizeof parts / sizeof(PyMethodDef *); i++) {
         if (PyModule_AddFunctions(module, parts[i]) != 0)
             Py_CLEAR(module);

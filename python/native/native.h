@@ -17,6 +17,7 @@ extern PyMethodDef tr_py_buffer_methods[];
 extern PyMethodDef tr_py_copy_methods[];
 extern PyMethodDef tr_py_device_methods[];
 extern PyMethodDef tr_py_dlpack_methods[];
+extern PyMethodDef tr_py_file_methods[];
 extern PyMethodDef tr_py_fork_methods[];
 extern PyMethodDef tr_py_call_methods[];
 extern PyMethodDef tr_py_pipeline_methods[];
@@ -49,10 +50,16 @@ typedef struct tr_py_extents {
 int tr_py_to_extents(PyObject *tuple, void *extents);
 PyObject *tr_py_from_extents(const tr_py_extents *extents);
 
-/* Zeroed, for PyMem_Free. Raises MemoryError. */
+/* Converts a file's capsule to a tailrace_file *, and None to NULL. */
+int tr_py_to_file(PyObject *capsule, void *file);
+
+/* A capsule for the file. If it is `owned`, the capsule closes it, and so does a failure here. */
+PyObject *tr_py_from_file(tailrace_file *file, bool owned);
+
+/* Allocates zeroed memory, to be freed with PyMem_Free. Raises MemoryError if there is none. */
 void *tr_py_new(Py_ssize_t count, size_t bytes_each);
 
-/* A stretch of calls to the library, without the GIL. */
+/* The state of one call into the library, during which the GIL is released. */
 typedef struct tr_py_call {
     PyThreadState *thread;
     tr_scope scope;
@@ -63,26 +70,26 @@ typedef struct tr_py_call {
 #define TR_PY_ANY_DEVICE (-1)
 
 /* Releases the GIL, and makes the device current. False, with an exception, if it cannot. */
-bool tr_py_begin(tr_py_call *job, int device);
+bool tr_py_begin(tr_py_call *call, int device);
 
-/* Undoes both. False, with an exception, unless `status` is TAILRACE_OK. */
-bool tr_py_end(tr_py_call *job, tailrace_status status);
+/* Restores the device and the GIL. False, with an exception, unless `status` is TAILRACE_OK. */
+bool tr_py_end(tr_py_call *call, tailrace_status status);
 
-/* Whether `call`, run as a job on `device`, has succeeded. */
-#define TR_PY_RUN(job, device, call) (tr_py_begin(job, device) && tr_py_end(job, call))
+/* Evaluates `work` on `device` without the GIL. False, with an exception, if it fails. */
+#define TR_PY_RUN(call, device, work) (tr_py_begin(call, device) && tr_py_end(call, work))
 
-/* A tailrace_progress whose `user` is the job. Ctrl-C and the interpreter's exit stop it. */
-bool tr_py_progress(size_t done, size_t count, void *job);
+/* A tailrace_progress whose `user` is a tr_py_call. Ctrl-C and the interpreter's exit stop it. */
+bool tr_py_progress(size_t done, size_t count, void *call);
 
-/* Whether the interpreter waits for this thread's job, to exit. A callback must then keep out. */
+/* Whether another thread is ending the interpreter. A callback must then not take the GIL. */
 bool tr_py_must_stop(void);
 
-static inline tailrace_batch_options tr_py_batch_options(tr_py_call *job, void *stream)
+static inline tailrace_batch_options tr_py_batch_options(tr_py_call *call, void *stream)
 {
     return (tailrace_batch_options){.struct_size = sizeof(tailrace_batch_options),
                                     .stream = stream,
                                     .progress = tr_py_progress,
-                                    .user = job};
+                                    .user = call};
 }
 
 /* Waiting for a stream that is being captured, or tying it to another, would ruin the capture. */
@@ -101,7 +108,7 @@ typedef struct tr_py_pages {
     void *copy;     /* during a fork */
 } tr_py_pages;
 
-/* Whether each fork can afford to copy so much more. */
+/* Whether this many more bytes fit the limit on what a fork copies for its child. */
 bool tr_py_child_has_room(size_t bytes);
 
 /* These need the GIL. Pages that are `inherited` must stay readable until they are forgotten. */

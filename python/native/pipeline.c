@@ -1,81 +1,10 @@
-/* A pipeline whose launcher is a Python function, and the files that it reads and writes. */
+/* A pipeline whose launcher is a Python function. */
 #include "native.h"
 
 #include "base/error.h"
 
-#define FILE_CAPSULE "tailrace.file"
-#define CLOSED "tailrace.closed"
-
-static void destroy_file(PyObject *capsule)
-{
-    if (PyCapsule_IsValid(capsule, FILE_CAPSULE))
-        tailrace_file_close(PyCapsule_GetPointer(capsule, FILE_CAPSULE));
-}
-
-static int to_file(PyObject *capsule, void *file)
-{
-    *(tailrace_file **)file =
-        capsule == Py_None ? NULL : PyCapsule_GetPointer(capsule, FILE_CAPSULE);
-    return !PyErr_Occurred();
-}
-
-TR_PY_FUNCTION(file_open)
-{
-    const char *path;
-    int create;
-    tr_py_call job;
-    tailrace_file *file;
-    if (!PyArg_ParseTuple(args, "yp", &path, &create) ||
-        !TR_PY_RUN(&job, TR_PY_ANY_DEVICE,
-                   create ? tailrace_file_create(path, &file) : tailrace_file_open(path, &file)))
-        return NULL;
-    PyObject *capsule = PyCapsule_New(file, FILE_CAPSULE, destroy_file);
-    if (!capsule)
-        tailrace_file_close(file);
-    return capsule;
-}
-
-static tailrace_status begin_file(tailrace_file *file, const char *head, size_t bytes, size_t all)
-{
-    TR_TRY(tailrace_file_reserve(file, all));
-    return tailrace_file_write(file, 0, head, bytes, NULL);
-}
-
-TR_PY_FUNCTION(file_begin)
-{
-    tailrace_file *file;
-    const char *head;
-    Py_ssize_t bytes;
-    size_t all;
-    tr_py_call job;
-    if (!PyArg_ParseTuple(args, "O&y#O&", to_file, &file, &head, &bytes, tr_py_to_size, &all) ||
-        !TR_PY_RUN(&job, TR_PY_ANY_DEVICE, begin_file(file, head, (size_t)bytes, all)))
-        return NULL;
-    Py_RETURN_NONE;
-}
-
-TR_PY_FUNCTION(file_commit)
-{
-    tailrace_file *file;
-    tr_py_call job;
-    if (!PyArg_ParseTuple(args, "O&", to_file, &file) ||
-        !TR_PY_RUN(&job, TR_PY_ANY_DEVICE, tailrace_file_commit(file, false)))
-        return NULL;
-    Py_RETURN_NONE;
-}
-
-/* A traceback may keep the capsule for long, and the file's blocks with it. */
-TR_PY_FUNCTION(file_close)
-{
-    PyObject *capsule;
-    if (!PyArg_ParseTuple(args, "O", &capsule))
-        return NULL;
-    destroy_file(capsule);
-    return PyCapsule_SetName(capsule, CLOSED) == 0 ? Py_NewRef(Py_None) : NULL;
-}
-
 typedef struct run {
-    tr_py_call job; /* first, so that tr_py_progress can be given the run */
+    tr_py_call call; /* first, so that tr_py_progress can be given the run */
     PyObject *launch;
     tr_py_extents inputs; /* their addresses in a chunk */
     tr_py_extents outputs;
@@ -90,7 +19,7 @@ static int launch_chunk(const tailrace_chunk *chunk, void *user)
         r->inputs.sizes[i] = (uintptr_t)chunk->inputs[i];
         r->outputs.sizes[i] = (uintptr_t)chunk->outputs[i];
     }
-    PyEval_RestoreThread(r->job.thread);
+    PyEval_RestoreThread(r->call.thread);
     PyObject *result = NULL;
     if (!PyErr_Occurred())
         result = PyObject_CallFunction(
@@ -99,7 +28,7 @@ static int launch_chunk(const tailrace_chunk *chunk, void *user)
             tr_py_from_extents(&r->inputs), tr_py_from_extents(&r->outputs));
     const bool failed = !result;
     Py_XDECREF(result);
-    r->job.thread = PyEval_SaveThread();
+    r->call.thread = PyEval_SaveThread();
     return failed;
 }
 
@@ -109,14 +38,14 @@ static bool parse_arrays(PyObject *list, tailrace_array_layout *layouts, void **
 {
     *count = (size_t)PyList_Size(list);
     if (*count > TAILRACE_MAX_ARRAYS) {
-        PyErr_Format(PyExc_ValueError, "%zu arrays are past the limit of %d", *count,
-                     TAILRACE_MAX_ARRAYS);
+        tr_py_raise(TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "%zu arrays are past the limit of %d",
+                            *count, TAILRACE_MAX_ARRAYS));
         return false;
     }
     for (size_t i = 0; i < *count; i++) {
         size_t start;
         if (!PyArg_ParseTuple(PyList_GetItem(list, (Py_ssize_t)i), "O&O&O&", tr_py_to_size,
-                              &layouts[i].element_bytes, tr_py_to_size, &start, to_file,
+                              &layouts[i].element_bytes, tr_py_to_size, &start, tr_py_to_file,
                               &files[i].file))
             return false;
         if (files[i].file)
@@ -153,12 +82,9 @@ TR_PY_FUNCTION(pipeline_run)
         !parse_arrays(inputs, options.inputs, (void **)job.inputs, job.input_files,
                       &r.inputs.count) ||
         !parse_arrays(outputs, options.outputs, job.outputs, job.output_files, &r.outputs.count) ||
-        !TR_PY_RUN(&r.job, device, run_once(&options, &job)))
+        !TR_PY_RUN(&r.call, device, run_once(&options, &job)))
         return NULL;
     Py_RETURN_NONE;
 }
 
-PyMethodDef tr_py_pipeline_methods[] = {
-    TR_PY_METHOD(file_begin), TR_PY_METHOD(file_close),   TR_PY_METHOD(file_commit),
-    TR_PY_METHOD(file_open),  TR_PY_METHOD(pipeline_run), {0},
-};
+PyMethodDef tr_py_pipeline_methods[] = {TR_PY_METHOD(pipeline_run), {0}};

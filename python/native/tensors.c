@@ -3,6 +3,11 @@
 
 #include <string.h>
 
+#include "base/error.h"
+#include "file/file.h"
+#include "formats/npy_tensor.h"
+#include "tensors/tensors.h"
+
 #define TENSORS "tailrace.tensors"
 #define CLOSED "tailrace.closed"
 
@@ -37,16 +42,19 @@ static PyObject *describe_all(PyObject *owner, const tailrace_tensors *tensors)
         if (!tensor || PyList_SetItem(list, (Py_ssize_t)i, tensor) != 0)
             Py_CLEAR(list);
     }
-    return Py_BuildValue("ONN", owner, PyBool_FromLong(info.format == TAILRACE_FORMAT_NPY), list);
+    const bool seekable = info.files == 0 || tensors->files.items[0]->seekable;
+    return Py_BuildValue("ONNN", owner, PyBool_FromLong(info.format == TAILRACE_FORMAT_NPY),
+                         PyBool_FromLong(seekable), list);
 }
 
 TR_PY_FUNCTION(tensors_open)
 {
     const char *path;
-    tr_py_call job;
+    tr_py_call call;
     tailrace_tensors *tensors;
     if (!PyArg_ParseTuple(args, "y", &path) ||
-        !TR_PY_RUN(&job, TR_PY_ANY_DEVICE, tailrace_tensors_open(path, &tensors)))
+        !TR_PY_RUN(&call, TR_PY_ANY_DEVICE,
+                   tr_tensors_open_watched(path, tr_py_progress, &call, &tensors)))
         return NULL;
     PyObject *owner = PyCapsule_New(tensors, TENSORS, destroy_tensors);
     if (!owner) {
@@ -67,6 +75,23 @@ TR_PY_FUNCTION(tensors_close)
     return PyCapsule_SetName(capsule, CLOSED) == 0 ? Py_NewRef(Py_None) : NULL;
 }
 
+TR_PY_FUNCTION(npy_locate)
+{
+    PyObject *capsule;
+    if (!PyArg_ParseTuple(args, "O", &capsule))
+        return NULL;
+    const tailrace_tensors *tensors = PyCapsule_GetPointer(capsule, TENSORS);
+    if (!tensors)
+        return NULL;
+    const tr_stored_tensor *stored;
+    const tailrace_status status = tr_tensors_at(tensors, 0, &stored);
+    if (status != TAILRACE_OK)
+        return tr_py_raise(status);
+    return Py_BuildValue("NKN", tr_py_from_file(tensors->files.items[stored->file], false),
+                         (unsigned long long)stored->offset,
+                         PyBool_FromLong(tensors->swap_unit != 0));
+}
+
 TR_PY_FUNCTION(tensors_read)
 {
     int device;
@@ -84,17 +109,17 @@ TR_PY_FUNCTION(tensors_read)
     for (Py_ssize_t i = 0; ok && i < count; i++)
         ok = PyArg_ParseTuple(PyList_GetItem(list, i), "O&O&", tr_py_to_size, &indices[i],
                               tr_py_to_address, &addresses[i]);
-    tr_py_call job;
-    const tailrace_batch_options options = tr_py_batch_options(&job, stream);
+    tr_py_call call;
+    const tailrace_batch_options options = tr_py_batch_options(&call, stream);
     ok = ok &&
-         TR_PY_RUN(&job, device,
+         TR_PY_RUN(&call, device,
                    tailrace_tensors_read(tensors, indices, addresses, (size_t)count, &options));
     PyMem_Free(indices);
     PyMem_Free((void *)addresses);
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
-/* Its texts are those of the lists that it was parsed from. */
+/* What is to be saved. Its strings belong to the Python lists that it was parsed from. */
 typedef struct contents {
     tailrace_tensor *tensors;
     tr_py_extents *shapes;
@@ -162,18 +187,20 @@ TR_PY_FUNCTION(tensors_save)
 {
     int device;
     int npy;
+    int durable;
     void *stream;
     const char *path;
     PyObject *tensors;
     PyObject *metadata;
-    if (!PyArg_ParseTuple(args, "iO&ypO!O!", &device, tr_py_to_address, &stream, &path, &npy,
-                          &PyList_Type, &tensors, &PyList_Type, &metadata))
+    if (!PyArg_ParseTuple(args, "iO&ypO!O!p", &device, tr_py_to_address, &stream, &path, &npy,
+                          &PyList_Type, &tensors, &PyList_Type, &metadata, &durable))
         return NULL;
     contents all;
-    tr_py_call job;
-    const tailrace_batch_options options = tr_py_batch_options(&job, stream);
+    tr_py_call call;
+    tailrace_batch_options options = tr_py_batch_options(&call, stream);
+    options.durable = durable;
     const bool ok = parse_contents(tensors, metadata, &all) &&
-                    TR_PY_RUN(&job, device, save(path, npy, &all, &options));
+                    TR_PY_RUN(&call, device, save(path, npy, &all, &options));
     PyMem_Free(all.tensors);
     PyMem_Free(all.shapes);
     PyMem_Free((void *)all.addresses);
@@ -181,7 +208,54 @@ TR_PY_FUNCTION(tensors_save)
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+/* The caller closes the file, also after a failure. */
+static tailrace_status start_npy(tr_py_call *call, const char *path, const tailrace_tensor *tensor,
+                                 bool durable, tailrace_file **file, size_t *header_bytes)
+{
+    char *header;
+    tailrace_status status = tr_npy_write_tensor(tensor, &header, header_bytes);
+    if (status != TAILRACE_OK) {
+        tr_error_prefix("%s: cannot save the array", path);
+        return status;
+    }
+    status = tr_file_create_watched(path, tr_py_progress, call, file);
+    if (status == TAILRACE_OK) {
+        (*file)->will_flush |= durable;
+        status = tailrace_file_reserve(*file, *header_bytes + tensor->bytes);
+    }
+    if (status == TAILRACE_OK)
+        status = tr_file_write_watched((tailrace_file_range){*file, 0, header, *header_bytes},
+                                       &(tr_meter){.progress = tr_py_progress, .user = call});
+    free(header);
+    return status;
+}
+
+TR_PY_FUNCTION(npy_create)
+{
+    const char *path;
+    PyObject *described;
+    int durable;
+    tailrace_tensor tensor;
+    tr_py_extents shape;
+    const void *unused;
+    contents one = {.tensors = &tensor, .shapes = &shape, .addresses = &unused};
+    if (!PyArg_ParseTuple(args, "yOp", &path, &described, &durable) ||
+        !parse_tensor(described, &one, 0))
+        return NULL;
+    tr_py_call call;
+    tailrace_file *file = NULL;
+    size_t header_bytes;
+    if (!TR_PY_RUN(&call, TR_PY_ANY_DEVICE,
+                   start_npy(&call, path, &tensor, durable, &file, &header_bytes))) {
+        tailrace_file_close(file);
+        return NULL;
+    }
+    return Py_BuildValue("Nn", tr_py_from_file(file, true), (Py_ssize_t)header_bytes);
+}
+
 PyMethodDef tr_py_tensors_methods[] = {
+    TR_PY_METHOD(npy_create),
+    TR_PY_METHOD(npy_locate),
     TR_PY_METHOD(tensors_close),
     TR_PY_METHOD(tensors_open),
     TR_PY_METHOD(tensors_read),

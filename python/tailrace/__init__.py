@@ -10,6 +10,7 @@ import atexit as _atexit
 from tailrace import _native, _transfer
 from tailrace._array import Array
 from tailrace._copy import copy, copy_async, to_device, to_device_async, to_host, to_host_async
+from tailrace._errors import BadFileError, InvalidArgumentError, UnsupportedError
 from tailrace._files import load, save
 from tailrace._map import map
 from tailrace._memory import MemoryStats, empty, memory_stats, trim
@@ -19,8 +20,11 @@ from tailrace._transfer import Transfer
 
 __all__ = [
     "Array",
+    "BadFileError",
+    "InvalidArgumentError",
     "MemoryStats",
     "Transfer",
+    "UnsupportedError",
     "copy",
     "copy_async",
     "empty",

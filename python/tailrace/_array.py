@@ -12,6 +12,7 @@ import numpy.typing as npt
 
 from tailrace import _native
 from tailrace._dtypes import DType
+from tailrace._errors import InvalidArgumentError
 from tailrace._streams import DEFAULT, Stream, current_streams, handle_of, has_gpu
 from tailrace._view import Shape, View, dense_strides
 
@@ -26,7 +27,9 @@ _MAX_BYTES = 1 << 56  # of a buffer
 
 def check_kind(kind: str) -> str:
     if kind not in HOST_KINDS + GPU_KINDS:
-        raise ValueError(f"a kind is one of {', '.join(HOST_KINDS + GPU_KINDS)}; not {kind!r}")
+        raise InvalidArgumentError(
+            f"a kind is one of {', '.join(HOST_KINDS + GPU_KINDS)}; not {kind!r}"
+        )
     return kind
 
 
@@ -36,18 +39,18 @@ class _Memory:
     kind: str
     device: int
     host: int  # the address for the CPU; 0 if there is none
-    gpu: int  # and the one that other libraries get for kernels
-    streams: dict[int, object]  # but for the default one, those that it was handed out on
+    gpu: int  # the address that other libraries get for kernels; 0 if there is none
+    streams: dict[int, object]  # those that it was handed out on, apart from the default one
     shared: bool = False  # whether it was handed out for kernels
 
     def all_streams(self) -> list[Stream]:
-        """Those that may have work on it. A taker may have changed its stream since."""
+        """The streams that may have work on it, the frameworks' current ones included."""
         if self.shared:
             self.streams.update(current_streams(self.device))
         return [Stream(self.device, stream) for stream in (*self.streams, DEFAULT)]
 
     def share_on(self, stream: int | None) -> None:
-        """Tailrace's own work on it is complete, but not so an earlier taker's."""
+        """Makes `stream` wait for the work of the libraries that took the memory earlier."""
         if self.shared and stream is not None:
             for earlier in self.all_streams():
                 Stream(self.device, stream).follow(earlier)
@@ -55,7 +58,7 @@ class _Memory:
         self.shared = True
 
     def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        """A temporary is dropped under the stream that has just been given work on it."""
+        """Notes the current streams, which may just have been given work on the memory."""
         if (self.shared or self.kind in ("pinned", "write-combined")) and not exiting():
             self.streams.update(current_streams(self.device))
 
@@ -196,30 +199,33 @@ class Array:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        code = self._dtype.dlpack()
+        self._dtype.dlpack()  # refuses a type that DLPack lacks, before any copy
         device = self.__dlpack_device__()
         moves = dl_device is not None and tuple(dl_device) != device
         if moves and (copy is False or dl_device != (DL_CPU, 0)):
             raise BufferError(f"the array is on DLPack's device {device}, not on {dl_device}")
         if moves or copy:
             kind = "device" if device[0] == DL_CUDA and not moves else "pageable"
-            return self._copied(kind).__dlpack__(stream=stream, max_version=max_version)
+            return self._copied(kind)._export(stream, max_version, copied=True)
+        return self._export(stream, max_version, copied=False)
 
-        # DLPack allows them, but PyTorch ends the process.
+    def _export(self, stream: int | None, max_version: tuple[int, int] | None, copied: bool) -> Any:
+        # DLPack allows negative strides, but PyTorch ends the process.
         if any(n > 1 and stride < 0 for n, stride in zip(self._shape, self._strides, strict=True)):
             raise BufferError("a view with negative strides is not handed out: copy it first")
         if self._memory.gpu:
             self._memory.share_on(None if stream == -1 else handle_of(stream) or DEFAULT)
         elif stream not in (None, -1):
-            raise ValueError("an array on the CPU takes no stream")
-        return _native.dlpack_give(
+            raise InvalidArgumentError("an array on the CPU takes no stream")
+        return _native.dlpack_export(
             self,
             (self._memory.gpu or self._memory.host) + self._offset,
-            device,
-            code,
+            self.__dlpack_device__(),
+            self._dtype.dlpack(),
             self._shape,
             tuple(abs(stride) // self._dtype.itemsize for stride in self._strides),
             max_version is not None and max_version[0] >= 1,
+            copied,
         )
 
 
@@ -240,7 +246,7 @@ def _as_index(part: Any) -> int:
 
 
 def view_of_array(array: Array, fresh: bool = False) -> View:
-    """No stream has work on a `fresh` one."""
+    """A `fresh` array has just been allocated, so no stream has work on it."""
     memory = array._memory
     address = (memory.host or memory.gpu) + array._offset
     view = View(array, address, array._shape, array._strides, array._dtype)
@@ -250,6 +256,13 @@ def view_of_array(array: Array, fresh: bool = False) -> View:
     return view
 
 
+def host_like(view: View, fortran: bool = False) -> View:
+    """A new dense array in ordinary memory, with the view's shape and dtype."""
+    empty = np.empty(view.nbytes, np.uint8)
+    strides = dense_strides(view.shape, view.dtype.itemsize, fortran)
+    return View(empty, empty.ctypes.data, view.shape, strides, view.dtype)
+
+
 def allocate(
     shape: Shape, dtype: DType, kind: str, device: int, fortran: bool = False, pooled: bool = True
 ) -> Array:
@@ -257,18 +270,20 @@ def allocate(
     if fortran:
         return allocate(shape[::-1], dtype, kind, device, pooled=pooled).T
     if math.prod(max(extent, 1) for extent in shape) * dtype.itemsize > sys.maxsize:
-        raise ValueError(f"an array of {dtype} with the shape {shape} is too big")
+        raise InvalidArgumentError(f"an array of {dtype} with the shape {shape} is too big")
     if len(shape) > _MAX_DIMENSIONS:
-        raise ValueError(f"{len(shape)} dimensions are past the limit of {_MAX_DIMENSIONS}")
+        raise InvalidArgumentError(
+            f"{len(shape)} dimensions are past the limit of {_MAX_DIMENSIONS}"
+        )
     if math.prod(shape) * dtype.itemsize > _MAX_BYTES:
         raise MemoryError(f"cannot allocate an array of {dtype} with the shape {shape}")
     row_bytes = math.prod(shape[-1:]) * dtype.itemsize if all(shape) else 0
     streams: dict[int, object] = {}
-    owner, chosen, host, gpu, pitch = _native.allocate(
+    owner, actual_kind, host, gpu, pitch = _native.allocate(
         device, kind, row_bytes, math.prod(shape[:-1]), streams, pooled
     )
     if not has_gpu():
         host, gpu = host or gpu, 0
-    memory = _Memory(owner, chosen, device, host, gpu if kind in GPU_KINDS else 0, streams)
+    memory = _Memory(owner, actual_kind, device, host, gpu if kind in GPU_KINDS else 0, streams)
     strides = (*dense_strides(shape[:-1], pitch), dtype.itemsize) if shape else ()
     return Array(memory, 0, shape, strides, dtype)

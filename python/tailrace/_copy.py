@@ -6,8 +6,9 @@ from typing import Any
 
 from tailrace import _tree
 from tailrace._array import HOST_KINDS
+from tailrace._errors import InvalidArgumentError
 from tailrace._frameworks import Maker, check_framework
-from tailrace._overlap import in_steps
+from tailrace._overlap import in_steps, require_agreement, sharing_memory
 from tailrace._protocols import is_array, view_of
 from tailrace._streams import choose_device, handle_of
 from tailrace._transfer import Job, Transfer
@@ -15,7 +16,7 @@ from tailrace._view import View
 
 
 def _job_into(dst: Any, src: Any, stream: int | None, names: tuple[str, str]) -> Job:
-    pairs = []
+    pairs, dst_names = [], []
     leaves = list(_tree.pair_leaves(dst, src, names))
     arrays = [leaf for leaf in leaves if is_array(leaf[0]) or is_array(leaf[1])]
     for to, source, path in arrays or leaves:  # with no array at all, the first leaf is refused
@@ -24,6 +25,9 @@ def _job_into(dst: Any, src: Any, stream: int | None, names: tuple[str, str]) ->
         dst_view.require_writable(dst_name)
         dst_view.require_like(src_view.shape, src_view.dtype, dst_name, src_name)
         pairs.append((dst_view, src_view))
+        dst_names.append(dst_name)
+    for a, b in sharing_memory([view for view, _ in pairs]):
+        require_agreement(pairs[a], pairs[b], f"{dst_names[a]} and {dst_names[b]}", stream)
     device = choose_device(None, stream, (view for pair in pairs for view in pair))
     return Job(in_steps(pairs, device), lambda: dst, stream)
 
@@ -40,7 +44,7 @@ def job_into_new(
     maker_for: Callable[[Any, int], Maker],
     moves: Callable[[Any], bool] | None = None,
 ) -> Job:
-    """`maker_for` gets an array and the device.
+    """A job that copies the arrays of `src` into new ones, made by `maker_for(array, device)`.
 
     Leaves that `moves` rejects are passed on. By default all arrays move, and there must be one.
     """
@@ -57,8 +61,8 @@ def job_into_new(
     outline = _tree.transform(src, name, take)
     if not moves and others and not sources:
         view_of(others[0][0], stream, others[0][1])
-    chosen = choose_device(device, stream, (view for _, view in sources))
-    makers = [maker_for(array, chosen) for array, _ in sources]
+    target = choose_device(device, stream, (view for _, view in sources))
+    makers = [maker_for(array, target) for array, _ in sources]
     pairs = [
         (maker.empty(view.shape, view.dtype), view)
         for maker, (_, view) in zip(makers, sources, strict=True)
@@ -68,7 +72,7 @@ def job_into_new(
     def give(leaf: Any, _: str) -> Any:
         return makers[leaf].finish(made[leaf]) if type(leaf) is _Place else leaf
 
-    return Job([pairs], lambda: _tree.transform(outline, name, give), stream, chosen)
+    return Job([pairs], lambda: _tree.transform(outline, name, give), stream, target)
 
 
 def _copy(dst: Any, src: Any, stream: Any) -> Job:
@@ -86,7 +90,7 @@ def _to_device(array: Any, device: Any, framework: str | None, stream: Any) -> J
 def _to_host(array: Any, out: Any, kind: str, framework: str | None, stream: Any) -> Job:
     check_framework(framework)
     if kind not in HOST_KINDS:
-        raise ValueError(f"the host's kinds are {', '.join(HOST_KINDS)}; not {kind!r}")
+        raise InvalidArgumentError(f"the host's kinds are {', '.join(HOST_KINDS)}; not {kind!r}")
     if out is not None:
         return _job_into(out, array, handle_of(stream), ("out", "array"))
     return job_into_new(

@@ -2,12 +2,13 @@
 
 import functools
 import importlib
+import re
 import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 
-PACKED_FLOAT4 = "float4_e2m1fn_x2"  # PyTorch's name for two to a byte
+FLOAT4_PAIR = "float4_e2m1fn_x2"  # PyTorch's name for two to a byte
 
 _FLOAT8 = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
 
@@ -20,7 +21,7 @@ _DLPACK: dict[str, tuple[int, int, int]] = {
     **{f"complex{bits}": (5, bits, 1) for bits in (32, 64, 128)},
     "bool": (6, 8, 1),
     **{f"float8_{name}": (code, 8, 1) for code, name in enumerate(_FLOAT8, 7)},
-    PACKED_FLOAT4: (17, 4, 2),
+    FLOAT4_PAIR: (17, 4, 2),
 }
 _NAMES = {code: name for name, code in _DLPACK.items()}
 
@@ -48,10 +49,6 @@ class DType(NamedTuple):
         if isinstance(found, str):
             raise TypeError(f'NumPy has no {found}: install ml_dtypes, or pass framework="torch"')
         return found
-
-    def native(self) -> "DType":
-        """The same in this machine's byte order."""
-        return self if self.layout is None else from_numpy(self.layout.newbyteorder("="))
 
     @property
     def word_bytes(self) -> int:
@@ -95,4 +92,18 @@ def from_user(dtype: Any) -> DType:
         return from_name(dtype)
     if isinstance(dtype, getattr(sys.modules.get("torch"), "dtype", ())):
         return from_torch(dtype)
-    return from_numpy(np.dtype(dtype))
+    try:
+        layout = np.dtype(dtype)
+    except TypeError:
+        # NumPy's reading comes first: to it, "f16" is a float of 16 bytes.
+        if isinstance(dtype, str) and (name := _usual_spelling(dtype)) in _DLPACK:
+            return from_name(name)
+        raise
+    return from_numpy(layout)
+
+
+def _usual_spelling(text: str) -> str:
+    """Turns "fp16", "FP16" and "torch.float16" into "float16", and so on."""
+    name = text.lower().removeprefix("torch.")
+    name = re.sub(r"^(b?)fp?(?=\d)", r"\1float", name)
+    return {"half": "float16", "double": "float64"}.get(name, name)

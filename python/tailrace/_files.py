@@ -1,16 +1,19 @@
 """Arrays in .npy and safetensors files."""
 
 import ast
+import contextlib
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tailrace import _dtypes, _native
-from tailrace._array import allocate, view_of_array
+from tailrace._array import host_like
 from tailrace._dtypes import DType
+from tailrace._errors import InvalidArgumentError, UnsupportedTypeError, add_name
 from tailrace._frameworks import Maker, check_framework
+from tailrace._overlap import require_agreement, sharing_memory
 from tailrace._protocols import view_of
 from tailrace._streams import Stream, choose_device, handle_of
 from tailrace._view import Shape, View
@@ -37,15 +40,33 @@ class Stored(NamedTuple):
             return self.extents + layout.shape, _dtypes.from_numpy(layout.base)
         if self.type_name == _FLOAT4 and self.extents and self.extents[-1] % 2 == 0:
             shape = (*self.extents[:-1], self.extents[-1] // 2)
-            return shape, _dtypes.from_name(_dtypes.PACKED_FLOAT4)
+            return shape, _dtypes.from_name(_dtypes.FLOAT4_PAIR)
         if self.type_name.startswith(("float4", "float6")):
-            raise TypeError(f"{self.name!r} is packed {self.type_name}, which no array can hold")
+            raise UnsupportedTypeError(
+                f"{self.name!r} is {self.type_name}, which no array can hold"
+            )
         return self.extents, _dtypes.from_name(self.type_name)
 
 
-def open_tensors(path: Path) -> tuple[object, bool, list[Stored]]:
-    tensors, npy, listed = _native.tensors_open(os.fsencode(path))
-    return tensors, npy, [Stored(number, *entry) for number, entry in enumerate(listed)]
+class TensorFile(NamedTuple):
+    handle: object
+    npy: bool
+    seekable: bool
+    stored: list[Stored]
+
+
+Target = tuple[Stored, View]  # a tensor, and where it goes
+
+
+@contextlib.contextmanager
+def open_tensors(path: Path) -> Iterator[TensorFile]:
+    handle, npy, seekable, listed = _native.tensors_open(os.fsencode(path))
+    try:
+        yield TensorFile(
+            handle, npy, seekable, [Stored(n, *entry) for n, entry in enumerate(listed)]
+        )
+    finally:
+        _native.tensors_close(handle)
 
 
 def _select(stored: list[Stored], keys: Keys | None, path: Path) -> list[Stored]:
@@ -63,43 +84,67 @@ def _select(stored: list[Stored], keys: Keys | None, path: Path) -> list[Stored]
     return [tensor for tensor in stored if tensor.name in wanted]
 
 
-def _host_copy(view: View, device: int, fortran: bool = False) -> View:
-    return view_of_array(allocate(view.shape, view.dtype, "pageable", device, fortran))
-
-
-def _read(tensors: object, targets: list[tuple[Stored, View]], stream: Stream) -> None:
+def _read(file: TensorFile, targets: list[Target], stream: Stream) -> None:
     """A target that is not laid out as the file is gets its tensor by way of the host."""
-    direct = [(t.number, view.address) for t, view in targets if view.is_dense(t.fortran)]
-    _native.tensors_read(stream.device, stream.handle, tensors, direct)
+    direct: list[tuple[int, int]] = []
     for tensor, view in targets:
-        if not view.is_dense(tensor.fortran):
-            dense = _host_copy(view, stream.device, tensor.fortran)
-            _native.tensors_read(
-                stream.device, stream.handle, tensors, [(tensor.number, dense.address)]
-            )
-            stream.copy([(view, dense)])
+        if view.is_dense(tensor.fortran):
+            direct.append((tensor.number, view.address))
+            continue
+        # The tensors before it are read with it, since a pipe cannot go back.
+        dense = host_like(view, tensor.fortran)
+        direct.append((tensor.number, dense.address))
+        _native.tensors_read(stream.device, stream.handle, file.handle, direct)
+        stream.copy([(view, dense)])
+        direct = []
+    _native.tensors_read(stream.device, stream.handle, file.handle, direct)
+
+
+def _fill(file: TensorFile, targets: list[Target], stream: Stream) -> None:
+    """Tensors whose destinations share memory are compared on the host before they are written."""
+    shared = sharing_memory([view for _, view in targets])
+    pairs = {n: (targets[n][1], host_like(targets[n][1])) for both in shared for n in both}
+    reads = [(t, pairs[n][1] if n in pairs else view) for n, (t, view) in enumerate(targets)]
+    # The other tensors wait for the comparison, unless they come from a pipe.
+    early = pairs if file.seekable else range(len(reads))
+    _read(file, [read for n, read in enumerate(reads) if n in early], stream)
+    for a, b in shared:
+        names = f"out[{targets[a][0].name!r}] and out[{targets[b][0].name!r}]"
+        require_agreement(pairs[a], pairs[b], names, stream.handle)
+    _read(file, [read for n, read in enumerate(reads) if n not in early], stream)
+    for pair in pairs.values():
+        stream.copy([pair])
+
+
+def _new_target(tensor: Stored, maker: Maker, path: Path) -> Target:
+    shape, dtype = tensor.shape_and_dtype()
+    try:
+        return tensor, maker.empty(shape, dtype, tensor.fortran)
+    except (TypeError, ValueError, MemoryError) as error:
+        add_name(error, f"tensor {tensor.name!r}" if tensor.name else os.fsdecode(path))
+        raise
 
 
 def _targets_in(
     out: Mapping[str, Any], stored: list[Stored], keys: Keys | None, stream: int | None, path: Path
-) -> list[tuple[Stored, View]]:
+) -> list[Target]:
     names = {name: f"out[{name!r}]" if name else "out" for name in out}
     if keys is None:
         views = {name: view_of(array, stream, names[name]) for name, array in out.items()}
         # Tied weights are saved under one of their names.
         filled = {views[tensor.name].layout for tensor in stored if tensor.name in views}
         _select(stored, [name for name, view in views.items() if view.layout not in filled], path)
-        chosen = [tensor for tensor in stored if tensor.name in views]
+        selected = [tensor for tensor in stored if tensor.name in views]
     else:
-        chosen = _select(stored, keys, path)
-        if lacking := [tensor.name for tensor in chosen if tensor.name not in out]:
+        selected = _select(stored, keys, path)
+        if lacking := [tensor.name for tensor in selected if tensor.name not in out]:
             raise KeyError(f"out has no tensor {lacking[0]!r}")
-        views = {t.name: view_of(out[t.name], stream, names[t.name]) for t in chosen}
+        views = {t.name: view_of(out[t.name], stream, names[t.name]) for t in selected}
 
-    for tensor in chosen:
+    for tensor in selected:
         views[tensor.name].require_writable(names[tensor.name])
         views[tensor.name].require_like(*tensor.shape_and_dtype(), names[tensor.name], "the file's")
-    return list({views[t.name].layout: (t, views[t.name]) for t in chosen}.values())
+    return [(tensor, views[tensor.name]) for tensor in selected]
 
 
 def load(
@@ -125,37 +170,37 @@ def load(
     if kind is None:
         kind = "pageable" if on_cpu or framework == "numpy" else "device"
     elif on_cpu and kind in ("device", "pitched"):
-        raise ValueError(f'the device "cpu" has no {kind} memory')
+        raise InvalidArgumentError(f'the device "cpu" has no {kind} memory')
 
-    tensors, npy, stored = open_tensors(path)
-    try:
+    with open_tensors(path) as file:
+        npy, stored = file.npy, file.stored
         if npy and keys is not None:
-            raise ValueError(f"{os.fsdecode(path)} is a .npy file, whose one array has no key")
+            raise InvalidArgumentError(
+                f"{os.fsdecode(path)} is a .npy file, whose one array has no key"
+            )
         if out is not None:
             if isinstance(out, Mapping) == npy:
                 needed = "an array" if npy else "a dict"
                 raise TypeError(f"out must be {needed} for {os.fsdecode(path)}")
             targets = _targets_in({"": out} if npy else out, stored, keys, handle, path)
-            _read(tensors, targets, Stream.behind([view for _, view in targets], handle))
+            _fill(file, targets, Stream.behind([view for _, view in targets], handle))
             return out
 
         maker = Maker(framework, kind, choose_device(None if on_cpu else device, handle), False)
-        chosen = _select(stored, keys, path)
-        targets = [(t, maker.empty(*t.shape_and_dtype(), t.fortran)) for t in chosen]
-        _read(tensors, targets, Stream.behind([view for _, view in targets], handle, maker.device))
-    finally:
-        _native.tensors_close(tensors)
+        targets = [_new_target(tensor, maker, path) for tensor in _select(stored, keys, path)]
+        _read(file, targets, Stream.behind([view for _, view in targets], handle, maker.device))
     loaded = {tensor.name: maker.finish(view) for tensor, view in targets}
     return loaded[""] if npy else loaded
 
 
-def _describe(name: str, view: View) -> tuple[str, str, str | None, Shape, bool, int, int]:
+def describe(name: str, view: View) -> "_native.Tensor":
     type_name, shape, descr = view.dtype.name, view.shape, None
     if view.dtype.layout is not None:
         if view.dtype.layout.isbuiltin == 2:
-            raise TypeError(f"no file format has the dtype {view.dtype}")
+            what = repr(name) if name else "the array"
+            raise UnsupportedTypeError(f"{what}: no file format has the dtype {view.dtype}")
         descr = repr(np.lib.format.dtype_to_descr(view.dtype.layout))
-    elif type_name == _dtypes.PACKED_FLOAT4 and shape:
+    elif type_name == _dtypes.FLOAT4_PAIR and shape:
         type_name, shape = _FLOAT4, (*shape[:-1], 2 * shape[-1])
     return name, type_name, descr, shape, not view.is_dense(), view.nbytes, view.address
 
@@ -163,25 +208,32 @@ def _describe(name: str, view: View) -> tuple[str, str, str | None, Shape, bool,
 def check_suffix(path: Path, npy: bool) -> None:
     """Refuses to write a file whose name promises another format."""
     name = os.fsdecode(path)
-    if npy and name.endswith(".safetensors"):
-        raise ValueError(f"{name} would hold a dict of arrays, not one array")
-    if not npy and name.endswith(".npy"):
-        raise ValueError(f"{name} would hold one array, not a dict of them")
-    if name.endswith((".npz", ".pt", ".pth")):
-        raise ValueError(f"{name} is named for a format that is not written")
+    lower = name.lower()
+    if npy and lower.endswith(".safetensors"):
+        raise InvalidArgumentError(f"{name} would hold a dict of arrays, not one array")
+    if not npy and lower.endswith(".npy"):
+        raise InvalidArgumentError(f"{name} would hold one array, not a dict of them")
+    if lower.endswith((".npz", ".pt", ".pth")):
+        raise InvalidArgumentError(f"{name} is named for a format that is not written")
 
 
 def save(
-    path: Path, data: Any, *, metadata: Mapping[str, str] | None = None, stream: Any = None
+    path: Path,
+    data: Any,
+    *,
+    metadata: Mapping[str, str] | None = None,
+    stream: Any = None,
+    durable: bool = False,
 ) -> None:
     """Writes an array as a .npy file, or a dict of arrays as a safetensors file, from any memory.
 
-    The file appears whole or not at all. Only safetensors has `metadata`.
+    The file appears whole or not at all. With `durable`, it is on the disk when this returns.
+    Only safetensors has `metadata`.
     """
     npy = not isinstance(data, Mapping)
     check_suffix(path, npy)
     if npy and metadata:
-        raise ValueError("a .npy file has no metadata")
+        raise InvalidArgumentError("a .npy file has no metadata")
     arrays = {"": data} if npy else data
     pairs = list((metadata or {}).items())
     for text in (*arrays, *(text for pair in pairs for text in pair)):
@@ -194,11 +246,13 @@ def save(
         for name, array in arrays.items()
     }
     stream = Stream.behind(list(views.values()), handle)
-    packed = {
-        name: _host_copy(view, stream.device)
+    dense = {
+        name: host_like(view)
         for name, view in views.items()
         if not view.is_dense() and not (npy and view.is_dense(fortran=True))
     }
-    stream.copy((view, views[name]) for name, view in packed.items())
-    described = [_describe(name, view) for name, view in (views | packed).items()]
-    _native.tensors_save(stream.device, stream.handle, os.fsencode(path), npy, described, pairs)
+    stream.copy((view, views[name]) for name, view in dense.items())
+    described = [describe(name, view) for name, view in (views | dense).items()]
+    _native.tensors_save(
+        stream.device, stream.handle, os.fsencode(path), npy, described, pairs, durable
+    )

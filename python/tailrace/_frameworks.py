@@ -11,6 +11,7 @@ import numpy as np
 
 from tailrace._array import HOST_KINDS, allocate, check_kind, view_of_array
 from tailrace._dtypes import DType
+from tailrace._errors import InvalidArgumentError
 from tailrace._protocols import view_of
 from tailrace._streams import DEFAULT, Stream, has_gpu
 from tailrace._view import Shape, View, dense_strides
@@ -20,7 +21,9 @@ FRAMEWORKS = ("numpy", "torch", "cupy", "jax")
 
 def check_framework(framework: str | None) -> None:
     if framework is not None and framework not in FRAMEWORKS:
-        raise ValueError(f"a framework is one of {', '.join(FRAMEWORKS)}; not {framework!r}")
+        raise InvalidArgumentError(
+            f"a framework is one of {', '.join(FRAMEWORKS)}; not {framework!r}"
+        )
 
 
 def current_stream(framework: str | None, device: int) -> Stream:
@@ -34,7 +37,7 @@ def current_stream(framework: str | None, device: int) -> Stream:
 
 
 def _start_torch_on_gpu() -> None:
-    """Until then it calls no memory pinned."""
+    """PyTorch recognises pinned memory only after it has started CUDA."""
     cuda = sys.modules.get("torch.cuda")
     if cuda and not cuda.is_initialized() and cuda.is_available():
         cuda.init()
@@ -42,7 +45,7 @@ def _start_torch_on_gpu() -> None:
 
 @functools.cache
 def _torch_stream_ahead(device: int) -> Any:
-    """One for good, since PyTorch keeps freed memory apart for each stream."""
+    """Always the same stream, since PyTorch keeps freed memory apart for each stream."""
     return importlib.import_module("torch").cuda.Stream(device)
 
 
@@ -55,16 +58,19 @@ class Maker:
     device: int
     pooled: bool = True
     ahead: bool = False  # they are filled on another thread, without waiting for earlier kernels
+    strides: Shape | None = None  # of PyTorch's tensors, in elements, if not the dense ones
 
     def __post_init__(self) -> None:
         check_framework(self.framework)
         on_host = check_kind(self.kind) in HOST_KINDS
         if self.framework == "cupy" and on_host:
-            raise ValueError(f"CuPy has no arrays in {self.kind} memory")
+            raise InvalidArgumentError(f"CuPy has no arrays in {self.kind} memory")
         if self.framework == "cupy" and not has_gpu():
             raise RuntimeError("CuPy needs a GPU, and Tailrace has none")
         if self.framework == "numpy" and self.kind in ("device", "pitched") and has_gpu():
-            raise ValueError(f"NumPy has no arrays in {self.kind} memory, only in the host's")
+            raise InvalidArgumentError(
+                f"NumPy has no arrays in {self.kind} memory, only in the host's"
+            )
 
     @property
     def _gives_numpy(self) -> bool:
@@ -98,14 +104,14 @@ class Maker:
                 scope.enter_context(torch.cuda.stream(_torch_stream_ahead(self.device)))
             tensor = torch.empty_strided(
                 shape,
-                dense_strides(shape, 1, fortran),
+                self.strides or dense_strides(shape, 1, fortran),
                 dtype=getattr(torch, dtype.name),
                 device=self.device if on_gpu else "cpu",
             )
             return view_of(tensor, None, "a result")
 
     def finish(self, view: View) -> Any:
-        """On the thread that will use it."""
+        """Gives the filled array. Call this on the thread that will use it."""
         array = view.owner
         if self._gives_numpy:
             return np.asarray(array)

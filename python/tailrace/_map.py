@@ -8,7 +8,6 @@ run in the order in which they were written.
 
 import contextlib
 import dataclasses
-import io
 import itertools
 import math
 import operator
@@ -20,11 +19,12 @@ from typing import Any
 import numpy as np
 
 from tailrace import _native
-from tailrace._array import Array
-from tailrace._files import Path, check_suffix, open_tensors
+from tailrace._array import Array, host_like
+from tailrace._errors import InvalidArgumentError, UnsupportedTypeError
+from tailrace._files import Path, check_suffix, describe, open_tensors
 from tailrace._frameworks import Maker, check_framework, current_stream
 from tailrace._protocols import framework_of, view_of
-from tailrace._streams import Stream, choose_device, has_gpu
+from tailrace._streams import DEFAULT, Stream, choose_device, has_gpu
 from tailrace._view import View, dense_strides
 
 # The chunk whose result tells what the output is to be.
@@ -39,21 +39,18 @@ _MAX_CHUNK_BYTES = 64 << 20
 # The pipeline's four, and room for the function's own arrays.
 _CHUNKS_ON_DEVICE = 8
 
+_PATH_MAX = 4096
+
 
 @dataclasses.dataclass(slots=True)
 class _End:
     """A source or an output."""
 
     name: str
-    view: View  # of a file that is being written: its shape and its dtype alone
+    view: View  # for a file, it has no address
     file: object = None
     offset: int = 0  # of the first row in the file
-
-    @property
-    def swapped(self) -> bool:
-        """Whether its elements are turned round, as `load` does it for a big-endian file."""
-        layout = self.view.dtype.layout
-        return bool(self.file and layout is not None and not layout.isnative and not layout.names)
+    swapped: bool = False  # the file is big-endian, and the function gets native values
 
     @property
     def row_bytes(self) -> int:
@@ -68,8 +65,32 @@ class _End:
         start = self.offset if self.file else self.view.address
         return self.row_bytes, start + row * self.row_bytes, self.file
 
+    def rows(self, first: int, count: int, stream: Stream) -> View:
+        """Those of a file are read into the host's memory."""
+        part = self.view.rows(first, count)
+        if not self.file or not part.nbytes:
+            return part
+        fortran = not self.view.is_dense()
+        part = host_like(part, fortran)
+        step = self.view.dtype.itemsize if fortran else self.row_bytes
+        run = count * step  # in Fortran order, each column is a run of its own
+        _native.file_read(
+            stream.device,
+            stream.handle,
+            self.file,
+            self.offset + first * step,
+            part.address,
+            run,
+            part.nbytes // run,
+            self.view.shape[0] * step,
+        )
+        return part
+
 
 def _is_path(thing: object) -> bool:
+    """Bytes that cannot be a path are data."""
+    if isinstance(thing, bytes):
+        return 0 < len(thing) < _PATH_MAX and b"\0" not in thing
     return isinstance(thing, str | os.PathLike)
 
 
@@ -79,39 +100,31 @@ def _named(things: Any, name: str) -> list[tuple[Any, str]]:
     return [] if things is None else [(things, name)]
 
 
-def _open(path: Path, create: bool, files: contextlib.ExitStack) -> object:
-    file = _native.file_open(os.fsencode(path), create)
-    files.callback(_native.file_close, file)
-    return file
-
-
 def _source(thing: Any, name: str, files: contextlib.ExitStack) -> _End:
     if not _is_path(thing):
         return _End(name, view_of(thing, None, name))
-    tensors, npy, _ = open_tensors(thing)  # which checks it
-    _native.tensors_close(tensors)
-    if not npy:
-        raise ValueError(f"{thing} is not a .npy file")
-    mapped = np.load(thing, mmap_mode="r")
-    return _End(name, view_of(mapped, None, name), _open(thing, False, files), mapped.offset)
+    file = files.enter_context(open_tensors(thing))
+    if not file.npy:
+        raise InvalidArgumentError(f"{os.fsdecode(thing)} is not a .npy file")
+    shape, dtype = file.stored[0].shape_and_dtype()
+    view = View(None, 0, shape, dense_strides(shape, dtype.itemsize, file.stored[0].fortran), dtype)
+    if file.seekable or view.is_dense():
+        return _End(name, view, *_native.npy_locate(file.handle))
+    # In Fortran order no row is complete before a pipe has ended.
+    view = host_like(view, fortran=True)
+    _native.tensors_read(choose_device(None, None), DEFAULT, file.handle, [(0, view.address)])
+    return _End(name, view)
 
 
-def _new_file(path: Path, name: str, rows: int, first: View, files: contextlib.ExitStack) -> _End:
-    """A .npy file that has its header and its `first` rows."""
-    layout = first.dtype.numpy_or_name()
-    if isinstance(layout, str) or layout.isbuiltin == 2:
-        raise TypeError(f"a .npy file cannot hold {first.dtype}")
-    shape = (rows, *first.shape[1:])
-    head = io.BytesIO()
-    np.lib.format.write_array_header_1_0(
-        head,
-        {"descr": np.lib.format.dtype_to_descr(layout), "fortran_order": False, "shape": shape},
-    )
-    view = View(None, 0, shape, dense_strides(shape, layout.itemsize), first.dtype)
-    end = _End(name, view, _open(path, True, files), head.tell())
-    head.write(first.as_raw_numpy().tobytes())
-    _native.file_begin(end.file, head.getvalue(), end.offset + view.nbytes)
-    return end
+def _check_output_paths(paths: list[tuple[Path, str]]) -> None:
+    seen: dict[bytes, str] = {}
+    for path, name in paths:
+        check_suffix(path, npy=True)
+        earlier = seen.setdefault(os.path.realpath(os.fsencode(path)), name)
+        if earlier != name:
+            raise InvalidArgumentError(
+                f"{earlier} and {name} are both the file {os.fsdecode(path)}"
+            )
 
 
 def _choose_framework(sources: Sequence[Any]) -> str | None:
@@ -125,14 +138,14 @@ def _choose_framework(sources: Sequence[Any]) -> str | None:
 
 
 def _check_arrays(sources: list[_End], outputs: list[_End]) -> int:
-    """Gives their length."""
+    """Checks that the arrays go together, and gives the number of their rows."""
     if not sources:
-        raise ValueError("map needs a source")
+        raise InvalidArgumentError("map needs a source")
     for end in sources + outputs:
         if not end.view.shape:
-            raise ValueError(f"{end.name} has no axis to cut")
+            raise InvalidArgumentError(f"{end.name} has no axis to cut")
         if end.view.shape[0] != sources[0].view.shape[0]:
-            raise ValueError(
+            raise InvalidArgumentError(
                 f"{end.name} has {end.view.shape[0]} rows, "
                 f"but {sources[0].name} has {sources[0].view.shape[0]}"
             )
@@ -142,7 +155,7 @@ def _check_arrays(sources: list[_End], outputs: list[_End]) -> int:
     for output, other in (*itertools.product(outputs, others), *itertools.combinations(outputs, 2)):
         in_place = output.view.layout == other.view.layout and any(other is s for s in sources)
         if not in_place and np.shares_memory(output.view.as_raw_numpy(), other.view.as_raw_numpy()):
-            raise ValueError(f"{output.name} overlaps {other.name}")
+            raise InvalidArgumentError(f"{output.name} overlaps {other.name}")
     return sources[0].view.shape[0]
 
 
@@ -152,14 +165,13 @@ class _Run:
     maker: Maker
     stream: Stream  # the function's
     sources: list[_End]
+    durable: bool
     outputs: list[_End] = dataclasses.field(default_factory=list)
 
     def call(self, chunks: list[View]) -> Any:
         arguments, pairs = [], []
         for chunk, end in zip(chunks, self.sources, strict=True):
-            own = self.maker.empty(
-                chunk.shape, chunk.dtype.native() if end.swapped else chunk.dtype
-            )
+            own = self.maker.empty(chunk.shape, chunk.dtype)
             arguments.append(own)
             pairs.append((own.as_bytes(), chunk.as_bytes(-1)) if end.swapped else (own, chunk))
         # Only PyTorch and CuPy are known to work on that stream.
@@ -169,7 +181,7 @@ class _Run:
     def store(self, returned: Any, chunks: list[View]) -> None:
         results = _named(returned, "fn's result")
         if len(results) != len(chunks):
-            raise ValueError(
+            raise InvalidArgumentError(
                 f"fn returned {len(results)} arrays, but there are {len(chunks)} to fill"
             )
         views = [view_of(result, self.stream.handle, name) for result, name in results]
@@ -189,10 +201,11 @@ class _Run:
 
         def chunks(ends: list[_End], addresses: Sequence[int]) -> list[View]:
             given = iter(addresses)
-            views = [end.view.rows(first, count) for end in ends]
             return [
-                dataclasses.replace(view, address=next(given)) if end.piped else view
-                for end, view in zip(ends, views, strict=True)
+                dataclasses.replace(end.view.rows(first, count), address=next(given))
+                if end.piped
+                else end.rows(first, count, self.stream)
+                for end in ends
             ]
 
         self.store(self.call(chunks(self.sources, inputs)), chunks(self.outputs, outputs))
@@ -230,14 +243,29 @@ class _Run:
         share = max(end.view.nbytes for end in self.sources + self.outputs) // _CHUNKS
         return self.rows_within(min(max(share, _MIN_CHUNK_BYTES), _MAX_CHUNK_BYTES), device_memory)
 
+    def new_file(self, path: Path, name: str, first: View, files: contextlib.ExitStack) -> _End:
+        """A .npy file that has its header and its `first` rows."""
+        layout = first.dtype.numpy_or_name()
+        if isinstance(layout, str) or layout.isbuiltin == 2:
+            raise UnsupportedTypeError(f"{name}: a .npy file cannot hold {first.dtype}")
+        shape = (self.sources[0].view.shape[0], *first.shape[1:])
+        view = View(None, 0, shape, dense_strides(shape, layout.itemsize), first.dtype)
+        file, offset = _native.npy_create(os.fsencode(path), describe("", view), self.durable)
+        files.callback(_native.file_close, file)
+        device, stream, _ = self.stream
+        _native.file_write(device, stream, file, offset, first.address, first.nbytes)
+        return _End(name, view, file, offset)
+
     def first_chunk(self, count: int, wanted: Any, files: contextlib.ExitStack) -> Any:
         """Makes the outputs that do not exist yet, like the function's result, and gives them."""
-        returned = self.call([end.view.rows(0, count) for end in self.sources])
+        returned = self.call([end.rows(0, count, self.stream) for end in self.sources])
         results = _named(returned, "fn's result")
         several = isinstance(returned, tuple | list)
         given = _named(wanted, "out") or [(None, "the output")] * len(results)
         if len(results) != len(given):
-            raise ValueError(f"fn returned {len(results)} arrays, but out has {len(given)}")
+            raise InvalidArgumentError(
+                f"fn returned {len(results)} arrays, but out has {len(given)}"
+            )
 
         rows = self.sources[0].view.shape[0]
         like_source = framework_of(self.sources[0].view.owner) == "torch"
@@ -245,10 +273,12 @@ class _Run:
         for (result, name), (out, out_name) in zip(results, given, strict=True):
             view = view_of(result, self.stream.handle, name)
             if view.shape[:1] != (count,):
-                raise ValueError(f"{name} has the shape {view.shape}, but fn got {count} rows")
+                raise InvalidArgumentError(
+                    f"{name} has the shape {view.shape}, but fn got {count} rows"
+                )
             if out is None:
                 out = maker.finish(maker.empty((rows, *view.shape[1:]), view.dtype))
-            first = maker.empty(view.shape, view.dtype) if _is_path(out) else None
+            first = host_like(view) if _is_path(out) else None
             if first is None:
                 self.outputs.append(_End(out_name, view_of(out, None, out_name)))
                 first = self.outputs[-1].view.rows(0, count)
@@ -256,7 +286,7 @@ class _Run:
             self.stream.follow_work_on([view])
             self.stream.copy([(first, view)])
             if _is_path(out):
-                self.outputs.append(_new_file(out, out_name, rows, first, files))
+                self.outputs.append(self.new_file(out, out_name, first, files))
         made = tuple(end.view.owner for end in self.outputs)
         return made if several else next(iter(made), None)
 
@@ -270,6 +300,7 @@ def map(
     device: Any = None,
     chunk_rows: int | None = None,
     device_memory: int | str | None = None,
+    durable: bool = False,
 ) -> Any:
     """Runs `fn` on the device over `src`, chunk by chunk along the first axis, and gives `out`.
 
@@ -280,6 +311,7 @@ def map(
     `fn` gets arrays of `framework`. By default that is the source's if it is PyTorch, CuPy or JAX;
     else NumPy without a GPU; else whichever of PyTorch and CuPy has been imported. A chunk has
     `chunk_rows` rows, or else up to 64 MiB. `device_memory`, such as "64M", caps those in transit.
+    With `durable`, the output files are on the disk when this returns.
     """
     check_framework(framework)
     if not callable(fn):
@@ -287,20 +319,19 @@ def map(
     budget = _native.parse_size(device_memory) if isinstance(device_memory, str) else device_memory
     for name, value in (("chunk_rows", chunk_rows), ("device_memory", budget)):
         if value is not None and not 0 < operator.index(value) <= sys.maxsize:
-            raise ValueError(f"{name} must be positive, and fit 63 bits; not {value}")
+            raise InvalidArgumentError(f"{name} must be positive, and fit 63 bits; not {value}")
     chunk_rows, budget = int(chunk_rows or 0), int(budget or 0)
 
     with contextlib.ExitStack() as files:
         sources = [_source(thing, name, files) for thing, name in _named(src, "src")]
         wanted = _named(out, "out")
-        for path in (thing for thing, _ in wanted if _is_path(thing)):
-            check_suffix(path, npy=True)
+        _check_output_paths([(thing, name) for thing, name in wanted if _is_path(thing)])
         outputs = [_End(name, view_of(o, None, name)) for o, name in wanted if not _is_path(o)]
         rows = _check_arrays(sources, outputs)
         views = [end.view for end in sources + outputs]
         framework = framework or _choose_framework([thing for thing, _ in _named(src, "src")])
         maker = Maker(framework, "device", choose_device(device, None, views))
-        run = _Run(fn, maker, current_stream(framework, maker.device), sources)
+        run = _Run(fn, maker, current_stream(framework, maker.device), sources, durable)
         run.stream.follow_work_on(views)
 
         start, made = 0, None
@@ -313,5 +344,5 @@ def map(
         run.stream.copy([])
         for end in run.outputs:
             if end.file:
-                _native.file_commit(end.file)
+                _native.file_commit(end.file, durable)
     return made if out is None else out

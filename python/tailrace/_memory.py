@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, SupportsIndex
 
 from tailrace import _dtypes, _native
+from tailrace._errors import InvalidArgumentError
 from tailrace._frameworks import Maker
 from tailrace._streams import choose_device
 
@@ -31,7 +32,7 @@ def empty(
     except TypeError:
         extents = tuple(operator.index(n) for n in shape)  # type: ignore[assignment, union-attr]
     if min(extents, default=0) < 0:
-        raise ValueError(f"the shape {extents} has a negative extent")
+        raise InvalidArgumentError(f"the shape {extents} has a negative extent")
     element = _dtypes.from_user(dtype)
     if element.layout is not None and element.layout.shape:
         return empty(
@@ -56,7 +57,7 @@ class MemoryStats(NamedTuple):
 def memory_stats(kind: str = "device", *, device: Any = None) -> MemoryStats:
     """Of Tailrace's pool of "device" or of "pinned" memory."""
     if kind not in ("device", "pinned"):
-        raise ValueError(f'the pools are "device" and "pinned", not {kind!r}')
+        raise InvalidArgumentError(f'the pools are "device" and "pinned", not {kind!r}')
     return MemoryStats(*_native.pool_describe(choose_device(device, None), kind == "pinned"))
 
 
@@ -66,7 +67,7 @@ def trim(*, device: Any = None) -> None:
 
 
 def _warn_before_fork() -> None:
-    """The crash itself could not say why: a DataLoader's worker has its own handler for it."""
+    """Warns ahead, since a DataLoader's worker handles the crash itself and hides its cause."""
     if _native.child_lacks_arrays():
         warnings.warn(
             "a forked child crashes if it touches one of Tailrace's write-combined or managed "

@@ -6,10 +6,15 @@ from typing import TypeAlias
 _Ints: TypeAlias = tuple[int, ...]
 # The two addresses, an element's size, the shape, and the strides of each end.
 Range: TypeAlias = tuple[int, int, int, _Ints, _Ints, _Ints]
+# The name, type, descr, shape, Fortran order, size and address of a tensor to save.
+Tensor: TypeAlias = tuple[str, str, str | None, _Ints, bool, int, int]
 
 version: str
 
 def has_gpu() -> bool: ...
+def driver_failure() -> str | None:
+    """Why an installed driver could not start. Call `has_gpu` first."""
+
 def stop_other_threads() -> None: ...
 def locate(address: int, /) -> tuple[str, int]:
     """The kind of memory, and its device."""
@@ -46,12 +51,12 @@ def copy_wait(copy: object, seconds: float, /) -> bool:
     """Whether it has ended in time. Raises its error."""
 
 def copy_has_ended(copy: object, /) -> bool: ...
-def dlpack_take(
+def dlpack_import(
     capsule: object, /
-) -> tuple[object, int, tuple[int, int, int], _Ints, _Ints | None, bool]:
-    """The owner, the address, the type, the shape, strides in elements, and if it is read-only."""
+) -> tuple[object, int, tuple[int, int], tuple[int, int, int], _Ints, _Ints | None, bool]:
+    """The owner, address, device, type, shape, strides in elements, and if it is read-only."""
 
-def dlpack_give(
+def dlpack_export(
     owner: object,
     address: int,
     device: tuple[int, int],
@@ -59,12 +64,13 @@ def dlpack_give(
     shape: _Ints,
     strides: _Ints,
     versioned: bool,
+    copied: bool,
     /,
 ) -> object: ...
 def tensors_open(
     path: bytes, /
-) -> tuple[object, bool, list[tuple[str, str, str | None, _Ints, bool]]]:
-    """The file, if it is .npy, and each tensor's name, type, descr, shape and Fortran order."""
+) -> tuple[object, bool, bool, list[tuple[str, str, str | None, _Ints, bool]]]:
+    """The file, if it is .npy, if it is seekable, and the first five fields of each `Tensor`."""
 
 def tensors_read(
     device: int, stream: int, tensors: object, wanted: list[tuple[int, int]], /
@@ -77,17 +83,34 @@ def tensors_save(
     stream: int,
     path: bytes,
     npy: bool,
-    tensors: list[tuple[str, str, str | None, _Ints, bool, int, int]],
+    tensors: list[Tensor],
     metadata: list[tuple[str, str]],
+    durable: bool,
+    /,
+) -> None: ...
+def npy_locate(tensors: object, /) -> tuple[object, int, bool]:
+    """The file, valid while `tensors` is open; the offset of its data; and if it is big-endian."""
+
+def npy_create(path: bytes, tensor: Tensor, durable: bool, /) -> tuple[object, int]:
+    """A new file that has its header and room for the data, and the offset of the data."""
+
+def file_read(
+    device: int,
+    stream: int,
+    file: object,
+    offset: int,
+    address: int,
+    size: int,
+    count: int,
+    pitch: int,
     /,
 ) -> None:
-    """A tensor is as `tensors_open` gives it, then its size and its address."""
+    """Reads `count` runs of `size` bytes, which start `pitch` apart, into dense memory."""
 
-def file_open(path: bytes, create: bool, /) -> object: ...
-def file_begin(file: object, head: bytes, size: int, /) -> None:
-    """Claims room for `size` bytes, and writes the first of them."""
-
-def file_commit(file: object, /) -> None: ...
+def file_write(
+    device: int, stream: int, file: object, offset: int, address: int, size: int, /
+) -> None: ...
+def file_commit(file: object, durable: bool, /) -> None: ...
 def file_close(file: object, /) -> None: ...
 def pipeline_run(
     device: int,

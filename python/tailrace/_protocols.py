@@ -8,7 +8,8 @@ import numpy.typing as npt
 
 from tailrace import _dtypes, _native
 from tailrace._array import DL_CPU, DL_CUDA, DL_MANAGED, DL_PINNED, Array, view_of_array
-from tailrace._streams import DEFAULT, choose_device, handle_of, has_gpu
+from tailrace._errors import InvalidArgumentError, add_name
+from tailrace._streams import DEFAULT, choose_device, current_streams, handle_of, has_gpu
 from tailrace._view import View, dense_strides
 
 
@@ -19,7 +20,13 @@ def framework_of(array: object) -> str | None:
     return None
 
 
+def _is_dlpack_capsule(thing: object) -> bool:
+    return type(thing).__name__ == "PyCapsule" and "dltensor" in repr(thing)
+
+
 def is_array(thing: Any) -> bool:
+    if _is_dlpack_capsule(thing):
+        return True
     if hasattr(thing, "__dlpack__") or hasattr(thing, "__cuda_array_interface__"):
         return not isinstance(thing, type)
     try:
@@ -33,6 +40,19 @@ def is_array(thing: Any) -> bool:
 
 def view_of(array: Any, stream: int | None, name: str) -> View:
     """`stream` is the one that the job was given, and `name` is for messages."""
+    try:
+        return _view_of(array, stream, name)
+    except (TypeError, ValueError, BufferError) as error:
+        add_name(error, name)
+        raise
+
+
+def _view_of(array: Any, stream: int | None, name: str) -> View:
+    if _is_dlpack_capsule(array):
+        view = _from_capsule(array, name)
+        if view.device is not None:  # a bare capsule does not say which stream has work on it
+            view.streams = (*current_streams(view.device), DEFAULT)
+        return view
     if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
         raise TypeError(f"{name} has a mask, which would be lost: pass its .data or .filled()")
     if isinstance(array, np.ndarray | np.generic):
@@ -76,11 +96,11 @@ def _from_numpy(array: npt.NDArray[Any], writable: bool = True) -> View:
 
 def _require_gpu(name: str) -> None:
     if not has_gpu():
-        raise ValueError(f"{name} is on a GPU, but Tailrace runs on its host back end")
+        raise InvalidArgumentError(f"{name} is on a GPU, but Tailrace runs on its host back end")
 
 
 def _lies_in_storage(tensor: Any, view: View) -> bool:
-    """Sharded training shrinks a storage under its tensors."""
+    """False where the storage has been shrunk, as sharded training does."""
     reach = view.nbytes if tensor.is_contiguous() else view.span[1] - view.address
     end = tensor.storage_offset() * view.dtype.itemsize + reach
     return bool(end <= tensor.untyped_storage().nbytes())
@@ -111,13 +131,19 @@ def _from_torch(tensor: Any, name: str) -> View:
     return view
 
 
-def _from_dlpack(array: Any, stream: int | None, name: str) -> View:
-    kind, device = array.__dlpack_device__()
+def _is_on_gpu(kind: int, name: str) -> bool:
+    """Refuses a device type of DLPack's that Tailrace cannot reach."""
     on_gpu = kind in (DL_CUDA, DL_MANAGED)
     if not on_gpu and kind not in (DL_CPU, DL_PINNED):
         raise TypeError(f"{name} is on DLPack's device type {kind}, which is neither CPU nor CUDA")
     if on_gpu:
         _require_gpu(name)
+    return on_gpu
+
+
+def _from_dlpack(array: Any, stream: int | None, name: str) -> View:
+    kind, device = array.__dlpack_device__()
+    on_gpu = _is_on_gpu(kind, name)
     if stream is None or choose_device(None, stream) != device:
         stream = DEFAULT
     consumer = {"stream": stream or 1} if on_gpu else {}
@@ -125,13 +151,19 @@ def _from_dlpack(array: Any, stream: int | None, name: str) -> View:
         capsule = array.__dlpack__(**consumer, max_version=(1, 1))
     except TypeError:
         capsule = array.__dlpack__(**consumer)
+    view = _from_capsule(capsule, name)
+    if on_gpu:
+        view.device, view.streams = device, (stream,)
+    return view
 
-    owner, address, code, shape, steps, read_only = _native.dlpack_take(capsule)
+
+def _from_capsule(capsule: object, name: str) -> View:
+    owner, address, (kind, device), code, shape, steps, read_only = _native.dlpack_import(capsule)
     dtype = _dtypes.from_dlpack(code)
     strides = tuple(step * dtype.itemsize for step in steps or dense_strides(shape, 1))
     view = View(owner, address, shape, strides, dtype, not read_only)
-    if on_gpu:
-        view.device, view.streams = device, (stream,)
+    if _is_on_gpu(kind, name):
+        view.device = device
     return view
 
 
@@ -149,7 +181,9 @@ def _from_cuda_interface(array: Any, interface: dict[str, Any], name: str) -> Vi
         int(s) for s in interface.get("strides") or dense_strides(shape, dtype.itemsize)
     )
     if len(strides) != len(shape) or min(shape, default=0) < 0:
-        raise ValueError(f"{name} describes itself with the shape {shape} and strides {strides}")
+        raise InvalidArgumentError(
+            f"{name} describes itself with the shape {shape} and strides {strides}"
+        )
 
     kind, device = _native.locate(address)
     if kind not in ("device", "managed"):

@@ -4,10 +4,12 @@ import functools
 import operator
 import re
 import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tailrace import _native
+from tailrace._errors import InvalidArgumentError
 from tailrace._view import Pair, View
 
 DEFAULT = 0  # CUDA's legacy default stream, which DLPack and the array interface call 1
@@ -17,12 +19,32 @@ PER_THREAD = 2
 @functools.cache
 def has_gpu() -> bool:
     """Whether the device is a GPU, and not the CPU. The first call starts CUDA."""
-    return _native.has_gpu()
+    found = _native.has_gpu()
+    if reason := _native.driver_failure():
+        warnings.warn(
+            f"Tailrace uses the CPU, because the CUDA driver cannot start: {reason}",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return found
+
+
+def _as_torch_cuda_stream(stream: Any) -> Any:
+    """`torch.accelerator` gives streams of a general class, which has no `cuda_stream`."""
+    if stream.device.type == "cpu":
+        return DEFAULT
+    if stream.device.type != "cuda":
+        raise TypeError(f"a stream is a CUDA stream, not one of the device {stream.device}")
+    return sys.modules["torch"].cuda.Stream(
+        stream_id=stream.stream_id, device_index=stream.device_index, device_type=stream.device_type
+    )
 
 
 def handle_of(stream: Any) -> int | None:
     if stream is None:
         return None
+    if type(stream) is getattr(sys.modules.get("torch"), "Stream", None):
+        stream = _as_torch_cuda_stream(stream)
     if hasattr(stream, "__cuda_stream__"):
         described = stream.__cuda_stream__
         handle = (described() if callable(described) else described)[1]
@@ -32,12 +54,12 @@ def handle_of(stream: Any) -> int | None:
         raise TypeError(f"a stream is a CUDA stream or its handle, not {type(stream).__name__}")
     # No driver's object lies in the first page.
     if handle < 0 or PER_THREAD < handle < 4096 or handle >> 63:
-        raise ValueError(f"{handle} is no handle of a stream")
+        raise InvalidArgumentError(f"{handle} is no handle of a stream")
     return handle if handle > 1 and has_gpu() else DEFAULT
 
 
 def device_number(device: Any) -> int | None:
-    """None for the current one."""
+    """The number of a device, or None for the current device."""
     if device is None:
         return None
     if hasattr(device, "__index__") or hasattr(device, "id"):
@@ -50,25 +72,27 @@ def device_number(device: Any) -> int | None:
         number = int(named[1])
     elif str(device) == "cpu":
         if has_gpu():
-            raise ValueError("the device is a GPU here, not the CPU")
+            raise InvalidArgumentError("the device is a GPU here, not the CPU")
         number = 0
     else:
         number = -1
     if not 0 <= number < 1 << 16:
-        raise ValueError(f'a device is a number from 0, or a name such as "cuda:1", not {device!r}')
+        raise InvalidArgumentError(
+            f'a device is a number from 0, or a name such as "cuda:1", not {device!r}'
+        )
     return number
 
 
 def choose_device(device: Any, stream: int | None, views: Iterable[View] = ()) -> int:
     """The one that is named, else the stream's, else the arrays', else the current one."""
-    chosen = device_number(device)
-    if chosen is None and (stream or DEFAULT) <= PER_THREAD:
-        chosen = next((view.device for view in views if view.device is not None), None)
-    return _native.stream_device(stream or DEFAULT) if chosen is None else chosen
+    number = device_number(device)
+    if number is None and (stream or DEFAULT) <= PER_THREAD:
+        number = next((view.device for view in views if view.device is not None), None)
+    return _native.stream_device(stream or DEFAULT) if number is None else number
 
 
 def current_streams(device: int) -> dict[int, object]:
-    """PyTorch's and CuPy's, each with the object that keeps it alive; but not the default ones."""
+    """Maps PyTorch's and CuPy's current streams to their owners. Default streams are left out."""
     found: dict[int, object] = {}
     if not has_gpu():
         return found
@@ -100,7 +124,7 @@ class Stream(NamedTuple):
 
     @staticmethod
     def create(device: int) -> "Stream":
-        """One that waits for no other stream unless it is told to."""
+        """A new stream, which does not wait for the default stream."""
         owner, stream = _native.stream_create(device)
         return Stream(device, stream, owner)
 
@@ -112,9 +136,9 @@ class Stream(NamedTuple):
         if stream is None:
             named = (s for view in views if view.device == device for s in view.streams)
             stream = next(named, DEFAULT)
-        chosen = Stream(device, stream)
-        chosen.follow_work_on(views)
-        return chosen
+        later = Stream(device, stream)
+        later.follow_work_on(views)
+        return later
 
     def follow(self, earlier: "Stream") -> None:
         if earlier[:2] != self[:2]:

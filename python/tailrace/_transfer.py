@@ -24,14 +24,14 @@ class Job:
     stream: int | None
     device: int | None = None
 
-    def turn(self) -> Stream:
+    def ordered_stream(self) -> Stream:
         """The stream that the copy follows, once that is behind all work on the arrays."""
         views = [view for step in self.steps for pair in step for view in pair]
         return Stream.behind(views, self.stream, self.device)
 
     def run(self) -> Any:
         try:
-            stream = self.turn()
+            stream = self.ordered_stream()
             for step in self.steps:
                 stream.copy(step)
         finally:
@@ -105,7 +105,7 @@ class Transfer(Generic[T]):
         """Transfers come from `copy_async`, `to_device_async` and `to_host_async`."""
         self._finish: Callable[[], T] | None = job.finish
         self._finishing = threading.Lock()
-        self._copy = job.turn().start_copy(job.steps)
+        self._copy = job.ordered_stream().start_copy(job.steps)
         _unfinished.copies.add(self._copy)
 
     def __del__(self) -> None:

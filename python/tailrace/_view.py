@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tailrace._dtypes import DType, from_name
+from tailrace._errors import InvalidArgumentError
 
 Shape = tuple[int, ...]
 
@@ -81,11 +82,13 @@ class View:
 
     def require_writable(self, name: str) -> None:
         if not self.writable:
-            raise ValueError(f"{name} is read-only")
+            raise InvalidArgumentError(f"{name} is read-only")
 
     def require_like(self, shape: Shape, dtype: DType, name: str, other: str) -> None:
         if self.shape != shape:
-            raise ValueError(f"{name} has the shape {self.shape}, but {other} has {shape}")
+            raise InvalidArgumentError(
+                f"{name} has the shape {self.shape}, but {other} has {shape}"
+            )
         if self.dtype != dtype:
             raise TypeError(f"{name} has the dtype {self.dtype}, but {other} has {dtype}")
 

@@ -181,3 +181,24 @@ def test_a_refused_save_leaves_no_file(path, data, error, words):
     with pytest.raises(error, match=words):
         tailrace.save(path, data)
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("second", [np.s_[:4], np.s_[2:], np.s_[:1:-1]])
+def test_two_tensors_for_one_destination_must_agree(second):
+    array, other, values = np.zeros(6), np.zeros(2), np.arange(1.0, 7)
+    out = {"embed": array[:4], "head": array[second], "other": other}
+    saved = {"embed": values[:4], "head": values[second], "other": np.ones(2)}
+    tailrace.save("untied.safetensors", saved | {"head": -values[second]})
+    with pytest.raises(tailrace.InvalidArgumentError, match=r"'embed'.*'head'"):
+        tailrace.load("untied.safetensors", out=out)
+    assert not array.any()
+    assert not other.any()
+    tailrace.save("tied.safetensors", saved)
+    assert_all_same(tailrace.load("tied.safetensors", out=out), saved)
+
+
+def test_a_suffix_counts_in_any_case():
+    with pytest.raises(ValueError, match="would hold a dict"):
+        tailrace.save("MODEL.SAFETENSORS", noise(3))
+    tailrace.save("MODEL.SAFETENSORS", saved := {"a": noise(3)})
+    assert_all_same(tailrace.load("MODEL.SAFETENSORS"), saved)

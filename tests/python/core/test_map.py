@@ -140,3 +140,35 @@ BLOCK = np.zeros((10, 2))
 def test_bad_requests_are_refused(no_leak, fn, src, options, error, words):
     with pytest.raises(error, match=words):
         tailrace.map(fn, src, **options)
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+@pytest.mark.parametrize("dtype", ["f4", [("温度", "<f4"), ("b", ">i2")], "M8[s]"])
+@pytest.mark.parametrize("shape", [(50, 2, 3), (0, 2), (5, 0)])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_it_takes_what_load_takes_and_writes_what_save_writes(dtype, shape, order):
+    np.save("in.npy", np.asarray(source := noise(shape, dtype), order=order))
+    tailrace.save("saved.npy", source)
+    tailrace.map(lambda x: x, b"in.npy", b"out.npy", chunk_rows=20)
+    assert Path("out.npy").read_bytes() == Path("saved.npy").read_bytes()
+
+
+def test_bytes_that_cannot_be_a_path_are_data():
+    assert tailrace.map(double, b"\0\1\2").tolist() == [0, 2, 4]
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_source_that_shrinks_is_an_error(order):
+    def cut(chunk):
+        Path("in.npy").write_bytes(b"")
+        return chunk
+
+    np.save("in.npy", np.asarray(numbers((40_000, 2)), order=order))
+    with pytest.raises(tailrace.BadFileError, match=r"in\.npy"):
+        tailrace.map(cut, "in.npy", "out.npy", chunk_rows=1000)
+    assert not Path("out.npy").exists()
+
+
+def test_two_outputs_cannot_be_one_file():
+    with pytest.raises(ValueError, match=r"out\[0\] and out\[1\]"):
+        tailrace.map(lambda x: (x, x), BLOCK, ("a.npy", "./a.npy"))

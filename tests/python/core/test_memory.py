@@ -138,3 +138,17 @@ def test_bfloat16_needs_no_ml_dtypes_until_numpy_gets_it():
             print(error)
     """
     assert run_python(program).startswith("bfloat16\nNumPy has no bfloat16: install ml_dtypes")
+
+
+@pytest.mark.parametrize(
+    ("spelling", "name"),
+    [
+        ("fp16", "float16"),
+        ("FP32", "float32"),
+        ("bf16", "bfloat16"),
+        ("torch.int8", "int8"),
+        ("f8", "float64"),
+    ],
+)
+def test_common_spellings_of_a_dtype(spelling, name):
+    assert str(tailrace.empty(2, spelling, "device").dtype) == name

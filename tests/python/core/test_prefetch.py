@@ -114,3 +114,36 @@ def test_batches_travel_while_the_default_stream_is_busy(driver):
         batches = list(tailrace.prefetch(sources))
         assert time.monotonic() - start < 9
     assert_same(batches[2], sources[2])
+
+
+def test_the_iterables_attributes_are_passed_on():
+    class Loader(list):
+        sampler = "mine"
+
+    fed = tailrace.prefetch(Loader())
+    assert fed.sampler == "mine"
+    assert not hasattr(fed, "dataset")
+
+
+class Size(tuple):
+    def __new__(cls, width, height):
+        return super().__new__(cls, (width, height))
+
+
+def test_a_tuples_subclass_is_kept_whatever_its_constructor_takes():
+    plain, data = Size(3, [4]), noise(4)
+    ((same, moved),) = tailrace.prefetch([(plain, Size(data, 5))])
+    assert same is plain
+    assert (type(moved), moved[0].kind, moved[1]) == (Size, "device", 5)
+    assert_same(moved[0], data)
+
+
+def test_a_to_that_takes_no_device_gives_one_warning():
+    class Length:
+        def to(self, unit):
+            raise ValueError(f"{unit} is no unit")
+
+    batches = [Length(), Length()]
+    with pytest.warns(RuntimeWarning, match="is no unit") as seen:
+        assert list(tailrace.prefetch(batches)) == batches
+    assert len(seen) == 1

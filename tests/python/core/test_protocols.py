@@ -1,5 +1,6 @@
 """DLPack and the CUDA array interface, each way, and their rules for streams."""
 
+import ctypes
 import weakref
 
 import numpy as np
@@ -200,3 +201,24 @@ def test_between_two_gpus(driver):
         assert list(tailrace.prefetch(tailrace.to_device(s).device for s in [source])) == [1]
     finally:
         driver.select(0)
+
+
+def test_a_bare_capsule_is_taken_once():
+    source = noise((4, 3), "f4")
+    assert_same(tailrace.to_host(tailrace.to_device(source).__dlpack__()), source)
+    capsule = source.__dlpack__()
+    assert_same(tailrace.to_device({"x": capsule})["x"], source)
+    with pytest.raises(TypeError, match="unused"):
+        tailrace.to_device(capsule)
+
+
+@pytest.mark.parametrize(("copy", "flags"), [(None, 0), (True, 2)])
+def test_a_copy_made_for_dlpack_says_so(copy, flags):
+    capsule = tailrace.to_device(noise(4)).__dlpack__(max_version=(1, 0), copy=copy)
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    assert (
+        ctypes.c_uint64.from_address(get_pointer(capsule, b"dltensor_versioned") + 24).value
+        == flags
+    )

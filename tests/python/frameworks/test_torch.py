@@ -1,12 +1,15 @@
 """On a GPU where there is one, and else on the host back end, where tensors stay on the CPU."""
 
 import itertools
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support import MIB, ON_GPU, OnlyDLPack, assert_same, noise, numbers, run_python
+from support import MIB, ON_GPU, ROOT, OnlyDLPack, assert_same, noise, numbers, run_python
 
 import tailrace
+from tailrace import _array, _dtypes
 
 torch = pytest.importorskip("torch")
 
@@ -253,3 +256,91 @@ def test_a_packed_sequence_keeps_its_batch_sizes_on_the_host():
     assert moved.batch_sizes is packed.batch_sizes
     assert moved.data.device.type == DEVICE
     assert_equal(moved.data, packed.data)
+
+
+class Image(torch.Tensor):
+    pass
+
+
+class Graph(dict):
+    def to(self, device):
+        return Graph(self, nodes=self["nodes"].to(device), moved=True)
+
+
+def test_prefetch_keeps_what_to_keeps():
+    plain = torch.rand(2, 3, 4, 5)
+    batch = {
+        "image": plain.as_subclass(Image),
+        "channels_last": plain.to(memory_format=torch.channels_last),
+        "sparse": torch.eye(3).to_sparse(),
+        "leaf": torch.ones(2, requires_grad=True),
+    }
+    others = Graph(nodes=plain, sizes=plain), plain.max(0), plain.shape
+    ((found, (graph, largest, shape)),) = tailrace.prefetch([(batch, others)])
+    for name, tensor in batch.items():
+        expected = tensor.to(DEVICE)
+        for quality in "__class__", "device", "layout", "requires_grad":
+            assert getattr(found[name], quality) == getattr(expected, quality)
+        assert torch.equal(found[name].to_dense(), expected.to_dense())
+    assert found["channels_last"].stride() == batch["channels_last"].stride()
+    assert found["image"].data_ptr() != plain.data_ptr()
+    assert (graph["moved"], graph["nodes"].device.type) == (True, DEVICE)
+    assert graph["sizes"] is plain
+    assert torch.equal(largest.values.cpu(), plain.max(0).values)
+    assert shape is others[2]
+
+
+def test_a_stream_of_the_general_class():
+    stream = torch.accelerator.current_stream() if ON_GPU else torch.Stream(device="cpu")
+    assert_same(tailrace.to_device(source := noise(100), stream=stream), source)
+
+
+def test_the_dlpack_declarations_agree_with_pytorchs(tmp_path):
+    fields = {
+        "DLPackVersion": "major minor",
+        "DLDevice": "device_type device_id",
+        "DLDataType": "code bits lanes",
+        "DLTensor": "data device ndim dtype shape strides byte_offset",
+        "DLManagedTensor": "dl_tensor manager_ctx deleter",
+        "DLManagedTensorVersioned": "version manager_ctx deleter flags dl_tensor",
+    }
+    facts = [
+        "DLPACK_MAJOR_VERSION",
+        "DLPACK_FLAG_BITMASK_READ_ONLY",
+        "DLPACK_FLAG_BITMASK_IS_COPIED",
+    ]
+    for struct, names in fields.items():
+        facts.append(f"sizeof({struct})")
+        for name in names.split():
+            facts += [f"offsetof({struct}, {name})", f"sizeof((({struct} *)0)->{name})"]
+
+    def evaluate(header, expressions):
+        prints = "".join(f'printf("%zu ", (size_t)({e}));' for e in expressions)
+        source = (
+            f'#include <stddef.h>\n#include <stdio.h>\n#include "{header}"\nint main() {{{prints}}}'
+        )
+        subprocess.run(
+            ["cc", "-xc", "-", "-o", tmp_path / "facts"], input=source, text=True, check=True
+        )
+        printed = subprocess.check_output(tmp_path / "facts").split()
+        return dict(zip(expressions, map(int, printed), strict=True))
+
+    ours = evaluate(ROOT / "python/native/dlpack_abi.h", facts)
+    ours |= {
+        "kDLCPU": _array.DL_CPU,
+        "kDLCUDA": _array.DL_CUDA,
+        "kDLCUDAHost": _array.DL_PINNED,
+        "kDLCUDAManaged": _array.DL_MANAGED,
+    }
+    codes = {
+        "Int": "int8",
+        "UInt": "uint8",
+        "Float": "float32",
+        "Bfloat": "bfloat16",
+        "Complex": "complex64",
+        "Bool": "bool",
+        "Float4_e2m1fn": _dtypes.FLOAT4_PAIR,
+    }
+    codes |= {f"Float8_{name}": f"float8_{name}" for name in _dtypes._FLOAT8}
+    ours |= {f"kDL{code}": _dtypes.from_name(name).dlpack()[0] for code, name in codes.items()}
+    assert evaluate(Path(torch.__file__).parent / "include/ATen/dlpack.h", list(ours)) == ours

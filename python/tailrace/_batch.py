@@ -1,0 +1,105 @@
+"""Moving a training batch to the device, with the result that its `.to(device)` would give.
+
+Plain arrays go as one job. Whatever has a meaning beyond its bytes is moved by its own `.to`.
+"""
+
+import contextlib
+import dataclasses
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from tailrace import _tree
+from tailrace._copy import job_into_new
+from tailrace._frameworks import Maker
+from tailrace._protocols import framework_of, is_array
+from tailrace._streams import Stream, has_gpu
+from tailrace._transfer import Job
+
+
+class _Moved:
+    """Hides what its own `.to` has moved from the job that copies the rest."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _is_numeric_array(leaf: Any) -> bool:
+    """Text, such as the names of files, stays on the host."""
+    if isinstance(leaf, np.ndarray | np.generic):
+        return leaf.dtype.kind not in "SUT"
+    return not isinstance(leaf, bytes) and is_array(leaf)
+
+
+def _is_plain_tensor(tensor: Any) -> bool:
+    torch = sys.modules["torch"]
+    special = tensor.is_nested or tensor.is_quantized or tensor.requires_grad
+    return type(tensor) is torch.Tensor and tensor.layout == torch.strided and not special
+
+
+def _moves_itself(node: Any) -> bool:
+    if framework_of(node) == "torch":
+        return not _is_plain_tensor(node)
+    if isinstance(node, type) or not callable(getattr(type(node), "to", None)) or is_array(node):
+        return False
+    # The `.to` of these only moves their tensors, which one job does faster.
+    return not (_tree.is_packed_sequence(node) or type(node).__module__.startswith("transformers."))
+
+
+class BatchMover:
+    """Make it on the thread that uses the batches. `job` may then be called on another."""
+
+    def __init__(self, device: int, framework: str | None) -> None:
+        self.stream = Stream.create(device)
+        self._framework = framework
+        self._warned: set[type] = set()
+        self._device: Any = f"cuda:{device}" if has_gpu() else "cpu"
+        self._users_stream = None
+        if torch := sys.modules.get("torch"):
+            self._device = torch.device(self._device)
+            if has_gpu() and torch.cuda.is_initialized():
+                self._users_stream = torch.cuda.current_stream(device)
+
+    def job(self, batch: Any) -> Job:
+        """The job that copies the batch's plain arrays. The rest has been moved on return."""
+        if self._framework in (None, "torch"):
+            batch = _tree.transform(batch, "batch", self._move_by_its_own_to, _moves_itself)
+        device, stream, _ = self.stream
+        job = job_into_new(batch, "batch", stream, device, self._maker_for, _is_numeric_array)
+        finish = job.finish
+        return dataclasses.replace(job, finish=lambda: _tree.transform(finish(), "batch", _unhide))
+
+    def _maker_for(self, array: Any, device: int) -> Maker:
+        strides = None
+        if framework_of(array) == "torch":  # keeps channels_last and its like
+            strides = sys.modules["torch"].empty_like(array, device="meta").stride()
+        framework = self._framework or framework_of(array)
+        return Maker(framework, "device", device, ahead=True, strides=strides)
+
+    def _move_by_its_own_to(self, leaf: Any, path: str) -> Any:
+        if not _moves_itself(leaf):
+            return leaf
+        with contextlib.ExitStack() as scope:
+            # PyTorch reuses memory in the order of the stream that it was allocated on.
+            if self._users_stream is not None:
+                scope.enter_context(sys.modules["torch"].cuda.stream(self._users_stream))
+            try:
+                moved = leaf.to(self._device)
+            except (TypeError, ValueError, AttributeError) as error:  # as from a `.to(unit)`
+                self._warn_once(type(leaf), f"{path} is not moved, as its .to() failed: {error}")
+                return _Moved(leaf)
+            if moved is leaf and framework_of(leaf) == "torch":
+                moved = leaf.clone()  # the producer may reuse its memory
+                vars(moved).update(vars(leaf) | vars(moved))
+        return _Moved(leaf if moved is None else moved)
+
+    def _warn_once(self, kind: type, message: str) -> None:
+        if kind not in self._warned:
+            self._warned.add(kind)
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+def _unhide(leaf: Any, _: str) -> Any:
+    return leaf.value if isinstance(leaf, _Moved) else leaf
