@@ -7,6 +7,11 @@
 
 #include "kernels/portable.h"
 
+#define TR_CONVERT_THREADS 256
+
+/* A block converts this much of the wider type at a time. */
+#define TR_CONVERT_TILE_BYTES 16384
+
 typedef struct tr_conversion {
     tailrace_dtype to;
     tailrace_dtype from;
@@ -22,6 +27,10 @@ typedef struct tr_convert_argument {
      * is not touched, and may be NULL. */
     int64_t *misfit;
 } tr_convert_argument;
+
+/* The same work on the CPU, one element at a time. Stops at a misfit and returns it, or returns 0.
+ */
+int64_t tr_convert_elements(tr_conversion conversion, void *dst, const void *src, size_t count);
 
 /* Fails as tr_builtin_launch does. */
 tailrace_status tr_convert_enqueue(const tr_convert_argument *argument, void *stream);

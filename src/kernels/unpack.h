@@ -1,4 +1,4 @@
-/* The layout of packed floats, and the kernel that unpacks them. */
+/* The kernel that unpacks floats. kernels/unpack_layout.h says how a chunk is stored. */
 #ifndef TR_KERNELS_UNPACK_H
 #define TR_KERNELS_UNPACK_H
 
@@ -11,6 +11,8 @@
 
 /* A stored chunk starts at a multiple of this, and is a multiple of it long. */
 #define TR_PACKED_ALIGNMENT 128
+
+#define TR_UNPACK_THREADS 512
 
 typedef enum tr_pack_format {
     TR_PACK_PLAIN, /* the original bytes */
@@ -34,6 +36,9 @@ typedef struct tr_unpack_argument {
     const tr_packed_chunk *chunks;
     size_t count; /* with 0, one block is launched, and does nothing */
 } tr_unpack_argument;
+
+/* The same work on the CPU, for one chunk. `dst` may have any alignment. */
+void tr_unpack_chunk(void *dst, const void *stored, const tr_packed_chunk *chunk);
 
 /* Fails as tr_builtin_launch does. */
 tailrace_status tr_unpack_enqueue(const tr_unpack_argument *argument, void *stream);

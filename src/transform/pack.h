@@ -1,4 +1,4 @@
-/* Packing and unpacking chunks on the CPU. kernels/unpack.h has their layout. */
+/* Packing chunks on the CPU. kernels/unpack.h unpacks them, there too. */
 #ifndef TR_TRANSFORM_PACK_H
 #define TR_TRANSFORM_PACK_H
 
@@ -14,8 +14,5 @@ tr_pack_format tr_pack_guess(const void *src, size_t bytes);
  * always pack alike. With `streaming`, the stores bypass the cache, and need tr_copy_loop_fence. */
 void tr_pack_chunk(tr_pack_format format, void *dst, const void *src, bool streaming,
                    tr_packed_chunk *chunk);
-
-/* `dst` may have any alignment. */
-void tr_unpack_chunk(void *dst, const void *stored, const tr_packed_chunk *chunk);
 
 #endif
