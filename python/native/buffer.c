@@ -119,11 +119,6 @@ static void watch_pages(const tr_scope *scope, allocation *a, bool automatic)
                           (automatic || tr_py_child_has_room(bytes)));
 }
 
-static bool has_our_pages(const tr_block *block)
-{
-    return block->origin == TR_ORIGIN_PAGES || block->origin == TR_ORIGIN_OUR_PIN;
-}
-
 static tailrace_status create(const tr_scope *scope, const char *kind,
                               tailrace_buffer_options *options, allocation *a)
 {
@@ -133,14 +128,6 @@ static tailrace_status create(const tr_scope *scope, const char *kind,
     if (options->kind == TAILRACE_MEMORY_AUTO && !child_gets_automatic_kind(scope, options))
         options->kind = TAILRACE_MEMORY_PAGEABLE;
     TR_TRY(tailrace_buffer_create(options, &a->buffer));
-    if (options->kind == TAILRACE_MEMORY_AUTO && scope->backend->id != TAILRACE_BACKEND_HOST &&
-        !has_our_pages(a->buffer->home)) {
-        /* The driver refused to register our pages, and a child would not get the driver's. */
-        tr_buffer_discard(a->buffer);
-        a->buffer = NULL;
-        options->kind = TAILRACE_MEMORY_PAGEABLE;
-        TR_TRY(tailrace_buffer_create(options, &a->buffer));
-    }
     a->info.struct_size = sizeof a->info;
     return tailrace_buffer_describe(a->buffer, &a->info);
 }
