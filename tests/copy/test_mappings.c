@@ -137,7 +137,7 @@ TEST(host_memory_that_the_cpu_can_reach)
 
 TEST(device_memory_that_goes_on_in_host_memory)
 {
-    check_layout("xh");
+    check_layout("xhh");
 }
 
 TEST(adjacent_reservations)
@@ -158,7 +158,7 @@ TEST(a_host_pool)
 
 TEST(a_range_that_cannot_be_copied_whole_is_refused_before_a_byte_moves)
 {
-    static const char *const layouts[] = {"x.x", "x|.x", "h.h", "c.c", "ch"};
+    static const char *const layouts[] = {"x.x", "x|.x", "h.h", "xh.h", "c.c", "ch"};
     for (size_t i = 0; i < TR_COUNT_OF(layouts); i++) {
         const sparse_range range = sparse_create(layouts[i]);
         char *memory = (char *)(uintptr_t)range.base;

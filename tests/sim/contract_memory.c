@@ -205,7 +205,7 @@ static void a_host_mapping_has_a_host_pointer_only_if_the_cpu_has_access(void **
     assert_int_equal(attribute_of(closed, TR_CU_POINTER_HOST_POINTER), 0);
     assert_int_equal(attribute_of(closed, TR_CU_POINTER_DEVICE_POINTER), closed);
     assert_int_equal(attribute_of(open, TR_CU_POINTER_HOST_POINTER), open);
-    assert_address_range(closed + 5, closed, range.granule);
+    assert_address_range(closed + 5, 0, range.granule);
     device_write(closed, BYTES, 1);
     OK(cuMemcpy(open, closed, BYTES));
     OK(cuCtxSynchronize());

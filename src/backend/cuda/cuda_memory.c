@@ -4,6 +4,9 @@
 
 #define HOST_FLAGS (TR_CU_HOST_PORTABLE | TR_CU_HOST_DEVICE_MAP)
 
+/* Mappings start and end at multiples of this. */
+#define MAPPING_GRANULE (2 * TR_MIB)
+
 static tailrace_status allocate(tr_allocation type, size_t bytes, void **address)
 {
     if (type == TR_ALLOCATE_PINNED)
@@ -112,7 +115,7 @@ static tailrace_status locate(const void *address, tr_place *place)
     return TAILRACE_OK;
 }
 
-/* 0 if nothing is mapped there for the current device. */
+/* At least this much is mapped from the address on; 0 if nothing is, for the current device. */
 static tailrace_status bytes_left_in_mapping(const char *address, size_t *left)
 {
     tr_cu_address start = 0;
@@ -121,7 +124,12 @@ static tailrace_status bytes_left_in_mapping(const char *address, size_t *left)
     const tr_cu_result result = tr_cuda.cuMemGetAddressRange_v2(&start, &size, at);
     if (result != TR_CU_NOT_FOUND && result != TR_CU_INVALID_VALUE)
         TR_TRY(tr_cuda_status(result, "cuMemGetAddressRange"));
-    *left = result == TR_CU_SUCCESS ? tr_minus(start + size, at) : 0;
+    if (result != TR_CU_SUCCESS)
+        *left = 0;
+    else if (start != 0)
+        *left = tr_minus(start + size, at);
+    else /* the driver gives no start for host memory that the CPU cannot reach */
+        *left = tr_min(size, MAPPING_GRANULE - at % MAPPING_GRANULE);
     return TAILRACE_OK;
 }
 

@@ -107,8 +107,8 @@ tr_cu_result cuMemGetAddressRange_v2(tr_cu_address *base, size_t *bytes, tr_cu_a
     if (!region ||
         (region->kind >= SIM_DEVICE && region->device != tr_sim_current_context()->device))
         return TR_CU_NOT_FOUND;
-    if (base)
-        *base = region->base;
+    if (base) /* of host memory it gives the host pointer, even where there is none */
+        *base = region->host_pages && !region->cpu_access ? 0 : region->base;
     if (bytes)
         *bytes = region->bytes;
     return TR_CU_SUCCESS;
