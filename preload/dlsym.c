@@ -1,5 +1,6 @@
-/* dlsym. What it answers depends on who calls it, which libc reads from the return address. So the
- * hook never calls on: it either has the answer itself, or jumps with the stack as it found it. */
+/* dlsym. Its answer depends on its caller, which libc reads from the return address.
+ * So the hook never calls libc's: it has the answer itself, or jumps there with the stack
+ * unchanged. */
 #include <dlfcn.h>
 #include <link.h>
 #include <stdbool.h>

@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 
-/* The version that every glibc has. Trying others first could fail, and a failure calls malloc,
- * whose interposer may be the very caller. */
+/* The version that every glibc has. A failed lookup of another would call malloc, and our caller
+ * may be an interposer of malloc that is not ready yet. */
 #ifdef __x86_64__
 #define OLDEST_GLIBC "GLIBC_2.2.5"
 #else

@@ -19,7 +19,7 @@ static struct {
     bool driver_failed;
 } chosen;
 
-/* Set, and inherited by children, before CUDA starts: a fork may come at any time after. */
+/* Set before CUDA starts, so that a child knows of it however soon the fork comes. */
 static atomic_bool cuda_started;
 static atomic_bool forked;
 

@@ -1,4 +1,4 @@
-/* The one table of functions behind which CUDA and the host stand.
+/* The table of functions that the CUDA and host back ends both fill in.
  *
  * Arguments are checked above this table. Unless an entry says otherwise it runs inside a scope,
  * and sets the error message when it fails. Streams and events are the back end's own handles.

@@ -7,7 +7,7 @@
 #include "base/sized.h"
 #include "base/thread.h"
 
-/* A wait naps for a share of its age, and so ends that much late. */
+/* A wait sleeps for this fraction of the time it has lasted, so it ends at most that much late. */
 #define NAP_SHARE 16
 #define MAX_NAP_NS 1000000
 

@@ -12,7 +12,7 @@ struct tailrace_stream {
     atomic_bool in_use;
     bool owned;
     void *handle;
-    tr_context context; /* unset for a default stream, which follows its user */
+    tr_context context; /* unset for a default stream, which is that of the calling thread */
 };
 
 /* A `void *stream` takes one of these or a cudaStream_t, and C cannot tell them apart. Keeping ours

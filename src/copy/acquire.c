@@ -43,7 +43,7 @@ static void *address_for(const tailrace_buffer *buffer, tr_side side)
     return side == TR_SIDE_CPU ? block->host : block->device;
 }
 
-/* What takes a stream's order, of bringing the contents to a side. */
+/* Enqueues whatever brings the contents to that side. */
 static tailrace_status enqueue_fetch(const tr_scope *scope, tailrace_buffer *buffer, tr_side side,
                                      tailrace_access access, void *stream)
 {
@@ -114,7 +114,7 @@ static tailrace_status fetch_for_cpu(const tr_scope *scope, tailrace_buffer *buf
     if (!cpu_must_fetch(scope, buffer, access))
         return TAILRACE_OK;
 
-    /* Any stream of the caller's may have unrelated work in it. */
+    /* A new stream, since the caller's may have unrelated work in them. */
     void *stream;
     TR_TRY(backend->stream_create(&(tailrace_stream_options){.non_blocking = true}, &stream));
     tailrace_status status = enqueue_fetch(scope, buffer, TR_SIDE_CPU, access, stream);
@@ -156,7 +156,7 @@ static tailrace_status fetch_for_gpu(const tr_scope *scope, tailrace_buffer *buf
         fence_after_failure(scope, buffer, stream);
         return status;
     }
-    /* The caller may never get as far as the release. */
+    /* The fence is set now, since the caller may destroy the buffer without a release. */
     return tr_buffer_set_fences(scope, buffer, stream);
 }
 

@@ -10,7 +10,7 @@
 #define PATTERN_BYTES (4 * TR_KIB)
 #define TASK_BYTES (1 * TR_MIB)
 
-/* A fill is the second half of a staged copy, whose staged bytes are always one short pattern. */
+/* Host memory is filled by copying one short pattern into each section of it. */
 typedef struct host_fill {
     tr_half half;
     size_t bytes;

@@ -5,8 +5,7 @@
 
 #include "engine/ring.h"
 
-/* The stream has reached the copy, which is complete on return. Gives the lease up, whatever
- * happens. */
+/* The stream must have reached the copy, which is complete on return. Always releases the lease. */
 tailrace_status tr_relay(const tr_scope *scope, const tr_copy *copy, const tr_lease *lease);
 
 #endif

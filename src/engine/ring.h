@@ -17,7 +17,7 @@
 #define TR_RING_BYTES (64 * TR_RING_SLOT_BYTES)
 
 /* Setting a ring up takes about as long as the driver loses on this many bytes. Until that many
- * have been offered, copies go to the driver: a program then never loses more than it might gain.
+ * have been offered, copies go to the driver: a program that copies little never pays for the ring.
  */
 #define TR_RING_PAYBACK_BYTES (64 * TR_MIB)
 

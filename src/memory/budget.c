@@ -33,7 +33,8 @@ tr_charge tr_charge_for(const tr_scope *scope, bool pinned, size_t bytes)
 }
 
 /* A discrete GPU keeps a tenth for its context and for other libraries. A shared-memory one leaves
- * a quarter of what was available to the CPU's side, since running out there ends in a kill. */
+ * a quarter of what was available to the CPU's side, since the process is killed if that runs out.
+ */
 size_t tr_budget_device_limit(const tailrace_device_info *device, const tr_host *host)
 {
     size_t wanted = tr_options_get()->device_max;

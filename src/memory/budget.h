@@ -27,15 +27,15 @@ void tr_budget_return(tr_charge charge);
 bool tr_budget_could_fit(const tr_backend *backend, tr_charge charge, size_t spare_bytes,
                          size_t from_pinned, size_t from_device);
 
-/* What is left of the pinned budget for the ring, by memory that Tailrace pins or keeps unasked.
- * The ring is what keeps the memory fast that finds no room. */
+/* The part of the pinned budget that automatic buffers and the pool leave free for the ring. With
+ * the ring, memory that could not be pinned still copies fast. */
 size_t tr_budget_ring_room(void);
 
 /* A budget knows nothing of the program's other memory. Before host memory is taken that cannot be
  * swapped, this fails if the machine or the control group has no room for it now. */
 tailrace_status tr_budget_check_headroom(size_t bytes);
 
-/* Whether returning one would make room for the other. */
+/* Whether the two charges draw on the same account. */
 bool tr_charges_compete(tr_charge a, tr_charge b);
 
 size_t tr_budget_pinned_used(void);

@@ -65,7 +65,7 @@ tailrace_status tr_buffer_host_block(const tr_scope *scope, size_t bytes, tr_blo
 }
 
 /* Managed memory takes none of the GPU's until it is touched, so all of ours counts against what is
- * free. An integrated GPU's driver counts page cache as used: there only the budget is asked. */
+ * free. An integrated GPU's driver counts page cache as used, so there only the budget counts. */
 static tailrace_status try_managed(const tr_scope *scope, const tr_block_request *request,
                                    tr_block **block)
 {

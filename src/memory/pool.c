@@ -11,7 +11,7 @@
 
 #define SHELF_BITS 8
 
-/* Fences pass roughly in order, so after this many that have not, the rest are not asked. */
+/* Fences pass roughly in order. Once this many are found pending, the rest are taken to be too. */
 #define MAX_FENCES_ASKED 4
 
 /* A pool may keep twice the most that was ever in use, or an eighth of its budget. */

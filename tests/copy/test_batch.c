@@ -6,7 +6,7 @@
 #define BYTES (6 * TR_MIB)
 #define MAX_RANGES 2000
 
-/* Random ranges of the first BYTES, with gaps and without, and what they make of `model`. */
+/* Random ranges of the first BYTES, with gaps and without, and applies them to `model`. */
 static size_t scatter(char *dst, const char *src, const char *data, char *model, uint64_t seed,
                       tailrace_copy_range *ranges)
 {

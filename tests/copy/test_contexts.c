@@ -1,4 +1,4 @@
-/* Tailrace is a guest in the program's contexts. */
+/* Tailrace works in the program's contexts, and leaves them as they were. */
 #include <pthread.h>
 #include <stdlib.h>
 

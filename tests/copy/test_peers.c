@@ -5,7 +5,7 @@
 #include "support/kernels.h"
 
 #define WIDTH (4 * TR_KIB + 4)
-#define ROWS 17000 /* past the ring's payback, and twice round its window */
+#define ROWS 17000 /* enough to set the ring up, and to fill a lease twice */
 #define BYTES (WIDTH * ROWS)
 
 static char *alloc_on(int device, size_t bytes)

@@ -15,7 +15,7 @@ typedef struct side {
     size_t bytes;
 } side;
 
-/* None half of the time, so that sides come out contiguous in each dimension. */
+/* Half of the time there is no gap, so that each dimension is sometimes dense. */
 static size_t random_gap(uint64_t *seed, size_t most, size_t unit)
 {
     return random_next(seed) % 2 * (random_next(seed) % most) * unit;
@@ -139,19 +139,19 @@ static tailrace_buffer *new_volume(void)
 
 TEST(a_pitched_buffer_brings_its_pitches_and_the_2d_call_agrees)
 {
-    char packed[3][4][100];
+    char dense[3][4][100];
     char found[4][7];
-    random_fill(packed, sizeof packed, 4);
+    random_fill(dense, sizeof dense, 4);
     tailrace_buffer *volume = new_volume();
     assert_ok(tailrace_memcpy_3d(&(tailrace_window){.buffer = volume},
-                                 &(tailrace_window){.address = packed},
+                                 &(tailrace_window){.address = dense},
                                  (tailrace_extent){100, 4, 3}));
     const char *plane = address_in(volume) + 2 * describe(volume).plane_pitch;
     assert_ok(tailrace_memcpy_2d(found, 7, plane + 50, describe(volume).pitch, 7, 2));
     assert_ok(tailrace_memcpy_2d_async(found[2], 7, plane + 50 + 2 * describe(volume).pitch,
                                        describe(volume).pitch, 7, 2, NULL));
     for (size_t y = 0; y < 4; y++)
-        assert_same(found[y], &packed[2][y][50], 7);
+        assert_same(found[y], &dense[2][y][50], 7);
     tailrace_buffer_destroy(volume);
 }
 

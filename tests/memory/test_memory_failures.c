@@ -59,7 +59,7 @@ static tailrace_status live(tailrace_memory_kind kind, tailrace_stream *stream)
                                            : tailrace_buffer_register(callers, BYTES, &buffer));
     tailrace_status status = use(buffer, stream);
 
-    /* Freeing has nobody to report to, and what the driver fails to free is lost whatever we do. */
+    /* A failure to free cannot be reported, and that memory is lost whatever we do. */
     tr_error_text cause = tr_error_save();
     sim_find()->clear_failures();
     assert_ok(tailrace_buffer_destroy_async(buffer, stream));

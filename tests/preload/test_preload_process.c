@@ -164,7 +164,7 @@ static void upload_with_driver(size_t bytes)
     free(host);
 }
 
-/* Were the library's own calls hooked, its pieces and its small copies would be counted again. */
+/* If the library's own calls were hooked, its copies would be counted twice. */
 static void check_one_engine(void (*first)(size_t), void (*second)(size_t))
 {
     start_cuda();

@@ -25,7 +25,7 @@ static void assert_wait_is_needed(const fixture *f, scenario *run)
         OK(cuCtxSynchronize());
     }
     assert_int_equal(right[true], SEEDS);
-    /* Work runs by itself once overdue, so a stall of this thread can spare a round. */
+    /* Overdue work runs by itself, so a round may come out right if this thread stalls. */
     assert_in_range(right[false], 0, 2);
 }
 
@@ -43,7 +43,7 @@ static void order(const fixture *f, bool wait, void *first, void *second)
         OK(cuStreamWaitEvent(second, f->event, 0));
 }
 
-/* Waits for the producer's stream first, which is the kindest order to a missing wait. */
+/* Waits for the producer's stream first, which is the order most likely to hide a missing wait. */
 static bool downloads_as(const fixture *f, tr_cu_address memory, unsigned seed)
 {
     OK(cuMemcpyDtoHAsync_v2(f->pinned[1], memory, SMALL, f->streams[1]));

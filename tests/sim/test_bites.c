@@ -1,5 +1,5 @@
-/* Proof that the simulator bites: mistakes that a real GPU would mostly forgive show here, and the
- * controls work. This file has the controls; bites_*.c have the rest. */
+/* The simulator exposes mistakes that a real GPU would mostly hide, and its controls work.
+ * This file has the controls; bites_*.c have the rest. */
 #include "fixture.h"
 
 static void the_nth_call_fails_once_or_for_good(void **state)

@@ -217,7 +217,7 @@ static bool ask_for_preload(void)
     return append_to("LD_LIBRARY_PATH", path) && append_to("LD_PRELOAD", PRELOAD_LIBRARY);
 }
 
-/* A report that cannot be written is named, but the status stays the command's. */
+/* If the report cannot be written, that is said, but the exit status stays the command's. */
 static int run_and_report(const request *wanted, FILE *stream)
 {
     tr_tally_path path;

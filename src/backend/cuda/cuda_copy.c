@@ -57,7 +57,7 @@ static tr_cu_side_3d side_of(tr_view view, size_t z, size_t height)
     };
 }
 
-/* The 3-D call serves for one plane too: within a device, the 2-D call may refuse a pitch. */
+/* One plane uses the 3-D call too, since within a device the 2-D call may refuse a pitch. */
 static tailrace_status copy_planes(const tr_copy *copy, size_t first, size_t planes)
 {
     size_t rows = copy->extent.rows;

@@ -56,7 +56,7 @@ tailrace_status tr_cuda_driver_load(bool *installed)
     TR_CU_REQUIRED_ENTRIES(REQUIRED)
     TR_CU_OPTIONAL_ENTRIES(OPTIONAL)
     *loading_flag() = false;
-    dlerror(); /* what was optional must not look like the program's own failure */
+    dlerror(); /* the program must not see an error for a missing optional entry */
 
     if (missing)
         return TR_FAIL(TAILRACE_ERROR_NO_DEVICE,

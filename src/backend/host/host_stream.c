@@ -19,7 +19,7 @@ typedef enum op_state {
 typedef struct operation {
     struct operation *next;
     struct operation *after; /* of another stream: must end first */
-    void (*run)(void *data); /* NULL for a mere mark */
+    void (*run)(void *data); /* NULL for a mark, which does no work */
     size_t references;
     op_state state;
     pthread_t enqueued_by;

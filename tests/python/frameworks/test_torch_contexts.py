@@ -8,7 +8,7 @@ from support import ON_GPU, run_python
 green_contexts = pytest.importorskip("torch.cuda.green_contexts")
 
 pytestmark = pytest.mark.skipif(
-    not (ON_GPU and green_contexts.SUPPORTED), reason="needs a GPU with green contexts"
+    not (ON_GPU and green_contexts.SUPPORTED), reason="needs green contexts and a GPU"
 )
 
 START = """

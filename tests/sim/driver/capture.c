@@ -154,7 +154,7 @@ tr_cu_result tr_sim_capture_wait(tr_sim_stream *stream, const tr_sim_event *even
 
     if (!stream->capture)
         join(stream, event->capture);
-    /* The duty to rejoin passes to the stream that waits. */
+    /* From now on it is the waiting stream that must rejoin the origin. */
     if (source != stream && source != event->capture->origin && source->unjoined &&
         source->captured == event->mark.serial) {
         source->unjoined = false;

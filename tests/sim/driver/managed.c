@@ -2,7 +2,7 @@
 #include "region.h"
 
 typedef struct attachment {
-    tr_sim_span memory;
+    tr_sim_range memory;
     unsigned flags;
     const tr_sim_stream *stream;
 } attachment;
@@ -49,7 +49,7 @@ static tr_cu_result attach(void *handle, tr_cu_address address, size_t bytes, un
         (flags != TR_CU_ATTACH_GLOBAL && flags != TR_CU_ATTACH_HOST && !single))
         return TR_CU_INVALID_VALUE;
 
-    /* The CPU loses the memory as early as it could, and gets it as late. */
+    /* The CPU loses access as early as CUDA allows, and regains it as late. */
     attachment wanted = {{address, region->bytes, region->id}, flags, stream};
     tr_sim_work_kind kind = flags == TR_CU_ATTACH_HOST ? SIM_BOOKKEEPING : SIM_MARKER;
     tr_sim_enqueue(stream, tr_sim_work_create(kind, apply_attachment, &wanted, sizeof wanted));

@@ -71,23 +71,23 @@ tr_cu_result cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
 
 static void poison_later(void *data)
 {
-    const tr_sim_region *region = tr_sim_region_of(*(tr_sim_span *)data);
+    const tr_sim_region *region = tr_sim_region_of(*(tr_sim_range *)data);
     if (region)
         tr_sim_pages_poison(region->inside, region->bytes);
 }
 
 static void remove_later(void *data)
 {
-    tr_sim_region *region = tr_sim_region_of(*(tr_sim_span *)data);
+    tr_sim_region *region = tr_sim_region_of(*(tr_sim_range *)data);
     if (region)
         tr_sim_region_remove(region);
 }
 
 static void enqueue_for(tr_sim_stream *stream, void (*run)(void *), const tr_sim_region *region)
 {
-    tr_sim_span span = {region->base, region->bytes, region->id};
-    tr_sim_work *work = tr_sim_work_create(SIM_BOOKKEEPING, run, &span, sizeof span);
-    work->written = (tr_sim_span){region->base, region->bytes, 0};
+    tr_sim_range range = {region->base, region->bytes, region->id};
+    tr_sim_work *work = tr_sim_work_create(SIM_BOOKKEEPING, run, &range, sizeof range);
+    work->written = (tr_sim_range){region->base, region->bytes, 0};
     tr_sim_enqueue(stream, work);
 }
 

@@ -98,10 +98,10 @@ tr_sim_region *tr_sim_region_at(tr_cu_address address)
     return tr_sim_region_within(address, 1);
 }
 
-tr_sim_region *tr_sim_region_of(tr_sim_span span)
+tr_sim_region *tr_sim_region_of(tr_sim_range range)
 {
-    tr_sim_region *region = tr_sim_region_at(span.address);
-    return region && region->id == span.buffer_id ? region : NULL;
+    tr_sim_region *region = tr_sim_region_at(range.address);
+    return region && region->id == range.buffer_id ? region : NULL;
 }
 
 tr_sim_region *tr_sim_region_starting(tr_cu_address base, tr_sim_memory kind)
@@ -168,9 +168,9 @@ void tr_sim_region_remove(tr_sim_region *region)
 
 tr_cu_result tr_sim_region_free(tr_sim_region *region)
 {
-    tr_sim_span span = {region->base, region->bytes, region->id};
+    tr_sim_range range = {region->base, region->bytes, region->id};
     SIM_TRY(tr_sim_wait_for_device(region->context));
-    region = tr_sim_region_of(span);
+    region = tr_sim_region_of(range);
     if (!region)
         return TR_CU_INVALID_VALUE;
     tr_sim_region_remove(region);

@@ -63,8 +63,8 @@ static inline bool tr_sim_is_host_memory(tr_sim_memory kind)
 /* The lowest region that has a byte in the range, or NULL. */
 tr_sim_region *tr_sim_region_within(tr_cu_address address, size_t bytes);
 tr_sim_region *tr_sim_region_at(tr_cu_address address);
-/* The region that `span` was taken from, or NULL if that is gone. */
-tr_sim_region *tr_sim_region_of(tr_sim_span span);
+/* The region that `range` was taken from, or NULL if that is gone. */
+tr_sim_region *tr_sim_region_of(tr_sim_range range);
 /* The region of this kind that starts exactly at `base`, or NULL. */
 tr_sim_region *tr_sim_region_starting(tr_cu_address base, tr_sim_memory kind);
 /* Enters memory that is mapped already. Both make the region in the current context. */

@@ -112,7 +112,7 @@ static void settle(void)
     }
 }
 
-static bool overlap(tr_sim_span a, tr_sim_span b)
+static bool overlap(tr_sim_range a, tr_sim_range b)
 {
     return a.address < b.address + b.bytes && b.address < a.address + a.bytes;
 }
@@ -166,9 +166,9 @@ static tr_sim_work *choose(uint64_t *look_again)
     return chosen ? overtake(chosen) : NULL;
 }
 
-static bool is_gone(tr_sim_span span)
+static bool is_gone(tr_sim_range range)
 {
-    return span.buffer_id && !tr_sim_region_of(span);
+    return range.buffer_id && !tr_sim_region_of(range);
 }
 
 static void start_runner(void);

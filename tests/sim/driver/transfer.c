@@ -18,22 +18,22 @@ typedef struct operand {
     tr_sim_memory kind;
     bool uses_managed;
     bool read_only;
-    tr_sim_span span;
+    tr_sim_range range;
     rows rows;
 } operand;
 
-typedef struct copy_job {
+typedef struct queued_copy {
     rows to, from; /* `from.start` is NULL if the source is in `staged` */
     tr_sim_shape shape;
     unsigned char staged[];
-} copy_job;
+} queued_copy;
 
-typedef struct fill_job {
+typedef struct queued_fill {
     rows to;
     tr_sim_shape shape;
     uint32_t value;
     size_t element_bytes;
-} fill_job;
+} queued_fill;
 
 static bool is_empty(tr_sim_shape shape)
 {
@@ -67,7 +67,7 @@ static tr_cu_result classify(tr_sim_side side, tr_sim_shape shape, operand *resu
         return TR_CU_INVALID_VALUE;
     *result = (operand){
         .kind = SIM_PAGEABLE,
-        .span = {side.address, bytes, 0},
+        .range = {side.address, bytes, 0},
         .rows = {tr_sim_pointer(side.address), side.pitch, side.slice_pitch},
     };
     const tr_sim_region *region = tr_sim_region_within(side.address, bytes);
@@ -84,7 +84,7 @@ static tr_cu_result classify(tr_sim_side side, tr_sim_shape shape, operand *resu
     result->read_only = region->flags & TR_CU_REGISTER_READ_ONLY;
     result->uses_managed = region->kind == SIM_MANAGED && !tr_sim.profile->concurrent_managed &&
                            region->attachment != TR_CU_ATTACH_HOST;
-    result->span.buffer_id = region->id;
+    result->range.buffer_id = region->id;
     result->rows.start = region->inside + (side.address - region->base);
     return TR_CU_SUCCESS;
 }
@@ -101,28 +101,28 @@ static void move(rows to, rows from, tr_sim_shape shape)
             memmove(row(to, y, z), row(from, y, z), shape.width);
 }
 
-static rows staged_rows(copy_job *job)
+static rows staged_rows(queued_copy *queued)
 {
-    return (rows){job->staged, job->shape.width, job->shape.width * job->shape.height};
+    return (rows){queued->staged, queued->shape.width, queued->shape.width * queued->shape.height};
 }
 
 static void run_copy(void *data)
 {
-    copy_job *job = data;
-    move(job->to, job->from.start ? job->from : staged_rows(job), job->shape);
+    queued_copy *queued = data;
+    move(queued->to, queued->from.start ? queued->from : staged_rows(queued), queued->shape);
 }
 
 static void run_fill(void *data)
 {
-    const fill_job *job = data;
-    size_t width = job->shape.width;
-    unsigned char *first = job->to.start;
-    for (size_t i = 0; i < job->element_bytes; i++)
-        first[i] = (unsigned char)(job->value >> (8 * i));
-    for (size_t done = job->element_bytes; done < width; done *= 2)
+    const queued_fill *queued = data;
+    size_t width = queued->shape.width;
+    unsigned char *first = queued->to.start;
+    for (size_t i = 0; i < queued->element_bytes; i++)
+        first[i] = (unsigned char)(queued->value >> (8 * i));
+    for (size_t done = queued->element_bytes; done < width; done *= 2)
         memcpy(first + done, first, done < width - done ? done : width - done);
-    for (size_t y = 1; y < job->shape.height; y++)
-        memcpy(row(job->to, y, 0), first, width);
+    for (size_t y = 1; y < queued->shape.height; y++)
+        memcpy(row(queued->to, y, 0), first, width);
 }
 
 static tr_cu_result classify_copy(const tr_sim_copy *copy, operand *to, operand *from)
@@ -141,16 +141,16 @@ static tr_sim_work *create_copy(const operand *to, const operand *from, tr_sim_s
                                 size_t staged_bytes)
 {
     tr_sim_work *work =
-        tr_sim_work_create(SIM_TRANSFER, run_copy, NULL, sizeof(copy_job) + staged_bytes);
-    copy_job *job = (copy_job *)work->data;
-    *job = (copy_job){.to = to->rows, .shape = shape};
+        tr_sim_work_create(SIM_TRANSFER, run_copy, NULL, sizeof(queued_copy) + staged_bytes);
+    queued_copy *queued = (queued_copy *)work->data;
+    *queued = (queued_copy){.to = to->rows, .shape = shape};
     if (staged_bytes > 0) {
-        move(staged_rows(job), from->rows, shape);
+        move(staged_rows(queued), from->rows, shape);
     } else {
-        job->from = from->rows;
-        work->read = from->span;
+        queued->from = from->rows;
+        work->read = from->range;
     }
-    work->written = to->span;
+    work->written = to->range;
     work->uses_managed = to->uses_managed || from->uses_managed;
     return work;
 }
@@ -196,9 +196,9 @@ tr_cu_result tr_sim_fill_submit(tr_sim_side side, tr_sim_shape shape, uint32_t v
         return TR_CU_SUCCESS;
     operand to;
     SIM_TRY(classify(side, shape, &to));
-    fill_job job = {to.rows, shape, value, element_bytes};
-    tr_sim_work *work = tr_sim_work_create(SIM_TRANSFER, run_fill, &job, sizeof job);
-    work->written = to.span;
+    queued_fill queued = {to.rows, shape, value, element_bytes};
+    tr_sim_work *work = tr_sim_work_create(SIM_TRANSFER, run_fill, &queued, sizeof queued);
+    work->written = to.range;
     work->uses_managed = to.uses_managed;
     tr_sim_mark mark = tr_sim_enqueue(stream, work);
     return manner == SIM_PLAIN && tr_sim_is_host_memory(to.kind) ? tr_sim_wait(mark)

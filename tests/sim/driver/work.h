@@ -86,17 +86,17 @@ typedef enum tr_sim_work_kind {
 } tr_sim_work_kind;
 
 /* Memory that a transfer touches. */
-typedef struct tr_sim_span {
+typedef struct tr_sim_range {
     tr_cu_address address;
     size_t bytes;
     uint64_t buffer_id; /* 0 for pageable memory */
-} tr_sim_span;
+} tr_sim_range;
 
 struct tr_sim_work {
     tr_sim_work_kind kind;
     void (*run)(void *data); /* may be NULL for a marker */
     tr_sim_mark after;
-    tr_sim_span read, written;
+    tr_sim_range read, written;
     bool uses_managed; /* closes managed memory to the CPU where access is not concurrent */
 
     tr_sim_stream *stream;
