@@ -168,22 +168,23 @@ static tr_cu_result planes_async(const tr_entry *entry, tr_function *driver,
                                                                 : PASS_ON(planes_async, driver);
 }
 
-static tr_cu_result batch(const tr_entry *entry, tr_function *driver, PARAMETERS_batch)
+static tr_cu_result count_if_accepted(tr_cu_result result, const size_t *sizes, size_t count)
 {
-    (void)entry;
-    tr_cu_result result = PASS_ON(batch, driver);
     if (result == TR_CU_SUCCESS)
         tr_count_batch(sizes, count);
     return result;
 }
 
+static tr_cu_result batch(const tr_entry *entry, tr_function *driver, PARAMETERS_batch)
+{
+    (void)entry;
+    return count_if_accepted(PASS_ON(batch, driver), sizes, count);
+}
+
 static tr_cu_result batch_v2(const tr_entry *entry, tr_function *driver, PARAMETERS_batch_v2)
 {
     (void)entry;
-    tr_cu_result result = PASS_ON(batch_v2, driver);
-    if (result == TR_CU_SUCCESS)
-        tr_count_batch(sizes, count);
-    return result;
+    return count_if_accepted(PASS_ON(batch_v2, driver), sizes, count);
 }
 
 /* The shapes of lookups. */

@@ -84,14 +84,15 @@ static int step_chunk(const tailrace_chunk *chunk, void *user)
                                        chunk->stream);
     if (status == TAILRACE_OK)
         status = try_step(chunk->outputs[0], (uint32_t)chunk->count, 1, chunk->stream);
-    return status;
+    return (int)status;
 }
 
 static void check_pipeline_and_wrap(char *memory, size_t bytes)
 {
     char *words = random_bytes(bytes, 7);
-    const tailrace_pipeline_options options = {sizeof options, step_chunk, .inputs = {{4}},
-                                               .outputs = {{4}}};
+    const tailrace_pipeline_options options = {sizeof options, step_chunk,
+                                               .inputs = {{.element_bytes = 4}},
+                                               .outputs = {{.element_bytes = 4}}};
     const tailrace_job job = {sizeof job, bytes / 4, .inputs = {words}, .outputs = {memory}};
     tailrace_pipeline *pipeline = NULL;
     assert_ok(tailrace_pipeline_create(&options, &pipeline));

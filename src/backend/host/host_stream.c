@@ -226,6 +226,14 @@ static bool drop_unblocked(host_stream *stream)
     return dropped;
 }
 
+static bool drop_in_all_streams(void)
+{
+    bool dropped = drop_unblocked(&all->default_stream);
+    for (host_stream *stream = all->default_stream.next; stream; stream = stream->next)
+        dropped |= drop_unblocked(stream);
+    return dropped;
+}
+
 /* A fork can interrupt the opening of the back end, which then runs again in the child. */
 static bool inherited_fork_handlers;
 
@@ -237,11 +245,8 @@ static void after_fork_in_child(void)
         pthread_cond_init(&stream->wake, NULL);
         stream->has_thread = false;
     }
-    for (bool dropped = true; dropped;) {
-        dropped = false;
-        for (host_stream *stream = &all->default_stream; stream; stream = stream->next)
-            dropped |= drop_unblocked(stream);
-    }
+    while (drop_in_all_streams())
+        continue;
     pthread_mutex_unlock(&all->lock);
 }
 
