@@ -10,9 +10,8 @@ if(NOT Python3_Development.Module_FOUND)
   return()
 endif()
 
-add_library(tailrace_python MODULE
-  native/buffer.c native/call.c native/copy.c native/device.c native/dlpack.c native/file.c
-  native/fork.c native/module.c native/pipeline.c native/tensors.c)
+file(GLOB native CONFIGURE_DEPENDS native/*.c)
+add_library(tailrace_python MODULE ${native})
 target_compile_definitions(tailrace_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(tailrace_python PRIVATE tailrace_internal Python3::Module)
 set(export_list ${CMAKE_CURRENT_SOURCE_DIR}/native/native.map)
@@ -26,8 +25,8 @@ set_target_properties(tailrace_python PROPERTIES
 if(SKBUILD)
   install(TARGETS tailrace_python DESTINATION tailrace)
 else()
-  file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tailrace CONFIGURE_DEPENDS tailrace/*.py)
-  file(MAKE_DIRECTORY ${package})
+  file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tailrace CONFIGURE_DEPENDS tailrace/*.py)
+  file(MAKE_DIRECTORY ${package} ${package}/torch)
   foreach(source IN LISTS sources)
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tailrace/${source} ${package}/${source} SYMBOLIC)
   endforeach()

@@ -1,5 +1,5 @@
-/* Copies that convert each element on the way. The narrower type crosses the link, and the wider one
- * never exists whole on the other side. */
+/* Copies that convert each element on the way. The narrower type crosses the link, and the wider
+ * one never exists whole on the other side. */
 #ifndef TAILRACE_CONVERT_H
 #define TAILRACE_CONVERT_H
 
@@ -38,7 +38,8 @@ typedef struct tailrace_convert_range {
  * float32; a NaN stays a NaN. An int64 that int32 cannot hold fails with
  * TAILRACE_ERROR_INVALID_ARGUMENT, and the destinations are then partly written.
  *
- * Where the wider end is on a GPU, a kernel converts, so the GPU must have room to run one. */
+ * `progress` counts the bytes of the narrower type. Where the wider end is on a GPU, a kernel
+ * converts, so the GPU must have room to run one. */
 tailrace_status tailrace_memcpy_convert(const tailrace_convert_range *ranges, size_t count,
                                         const tailrace_batch_options *options);
 

@@ -42,6 +42,7 @@ typedef enum tailrace_route {
     TAILRACE_ROUTE_PIN_REFUSED = 9,  /* the budget or the driver refused to pin the ring */
     TAILRACE_ROUTE_RELAYED = 10,     /* through the ring, between GPUs without peer access */
     TAILRACE_ROUTE_STREAM_BUSY = 11, /* a preloaded upload that the driver queues without a wait */
+    TAILRACE_ROUTE_PACKED = 12,      /* up in fewer bytes, and unpacked by a kernel */
 } tailrace_route;
 
 typedef struct tailrace_route_stats {

@@ -28,7 +28,7 @@ typedef struct tailrace_nd_range {
 /* As tailrace_memcpy_batch. Bytes between a destination's elements are never written.
  *
  * A destination may overlap its own source, which then passes through temporary memory of its
- * size. An array that is not dense in one order at both ends may take up to 128 MiB from the
+ * size. An array that is not dense in one order at both ends may take up to 64 MiB from the
  * device's pool. For these two the stream must not be capturing. `progress` is called at least
  * every 1 GiB. */
 tailrace_status tailrace_memcpy_nd(const tailrace_nd_range *ranges, size_t count,

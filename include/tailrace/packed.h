@@ -1,7 +1,7 @@
 /* Arrays of floats that are packed once on the host, and then sent many times in fewer bytes.
  *
  * Packing is lossless for any bits. Typical weights shrink to 0.71 of their size as bfloat16, 0.86
- * as float32 and 0.89 as float16; data that does not shrink grows by under 0.1%. The layout is
+ * as float32 and 0.89 as float16; data that does not shrink is kept as it is. The layout is
  * private, and may change with any version. */
 #ifndef TAILRACE_PACKED_H
 #define TAILRACE_PACKED_H
@@ -21,8 +21,8 @@ typedef struct tailrace_packed tailrace_packed;
 
 typedef struct tailrace_pack_options {
     size_t struct_size;
-    const void *src; /* host memory, which nothing may write during the call */
-    size_t bytes;    /* may be 0 */
+    const void *src;      /* host memory, which nothing may write during the call */
+    size_t bytes;         /* may be 0 */
     tailrace_dtype dtype; /* any but bfloat16, float16 and float32 is stored as it is */
     /* TAILRACE_MEMORY_PINNED, which the GPU reads with no work for the CPU, or
      * TAILRACE_MEMORY_PAGEABLE. The default is pinned memory if the budget has room. */

@@ -14,7 +14,10 @@ from tailrace._errors import BadFileError, InvalidArgumentError, UnsupportedErro
 from tailrace._files import load, save
 from tailrace._map import map
 from tailrace._memory import MemoryStats, empty, memory_stats, trim
+from tailrace._packed import Packed, pack
 from tailrace._prefetch import prefetch
+from tailrace._rows import copy_rows
+from tailrace._safe_open import safe_open
 from tailrace._streams import has_gpu
 from tailrace._transfer import Transfer
 
@@ -23,16 +26,20 @@ __all__ = [
     "BadFileError",
     "InvalidArgumentError",
     "MemoryStats",
+    "Packed",
     "Transfer",
     "UnsupportedError",
     "copy",
     "copy_async",
+    "copy_rows",
     "empty",
     "has_gpu",
     "load",
     "map",
     "memory_stats",
+    "pack",
     "prefetch",
+    "safe_open",
     "save",
     "to_device",
     "to_device_async",

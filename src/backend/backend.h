@@ -56,6 +56,7 @@ typedef struct tr_place {
     tr_space space;
     size_t extent; /* bytes from the address to the end of its allocation; SIZE_MAX if pageable */
     int device;    /* of device memory */
+    const void *context;  /* that the memory belongs to, or NULL */
     bool may_have_holes;  /* it belongs to no context: `extent` may be that of a reservation */
     bool maps_host_pages; /* it is host memory from cuMemCreate or from a pool */
 } tr_place;
@@ -206,6 +207,14 @@ static inline bool tr_device_lacks_io_coherence(const tailrace_device_info *devi
 {
     return device->backend == TAILRACE_BACKEND_CUDA && device->integrated &&
            device->compute_major * 10 + device->compute_minor < 72;
+}
+
+/* A kernel cannot reach another GPU's memory, nor another context's, though a copy can. */
+static inline bool tr_kernel_reaches(const tr_scope *scope, tr_place place)
+{
+    return place.space == TR_SPACE_MANAGED ||
+           (place.space == TR_SPACE_DEVICE && place.device == scope->device &&
+            (!place.context || place.context == scope->context));
 }
 
 static inline bool tr_space_is_host(tr_space space)

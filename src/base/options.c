@@ -99,6 +99,7 @@ static const option table[] = {
     {PREFIX "HUGE_PAGES", "on or off", parse_choice, FIELD(huge_pages), .words = {"off", "on"}},
     {PREFIX "DIRECT_IO", "auto, on or off", parse_choice, FIELD(direct_io),
      .words = {"off", "on", "auto"}},
+    {PREFIX "PACK", "on or off", parse_choice, FIELD(pack), .words = {"off", "on"}},
     {PREFIX "LOG", "off, info or debug", parse_choice, FIELD(log),
      .words = {"off", "info", "debug"}},
     {PREFIX "SYSROOT", "a folder", parse_folder, FIELD(sysroot)},
@@ -108,6 +109,7 @@ static const option table[] = {
 
 typedef struct settings {
     tr_options values;
+    pthread_once_t once;
     pthread_mutex_t lock; /* guards every change */
     bool in_use;          /* by some copy, which has read the environment */
     atomic_bool set_by_call[TR_COUNT_OF(table)];
@@ -122,6 +124,7 @@ static settings *shared_settings(void)
                    .device_max = TR_OPTION_AUTO,
                    .huge_pages = 1,
                    .direct_io = TR_DIRECT_IO_AUTO},
+        .once = PTHREAD_ONCE_INIT,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     return tr_process_share(TR_SHARED_OPTIONS, &own);
@@ -143,10 +146,32 @@ static tailrace_status assign(const option *entry, const char *spelt_as, const c
     return TAILRACE_OK;
 }
 
-static void start_using(void)
+static void before_fork(void)
+{
+    pthread_mutex_lock(&shared_settings()->lock);
+}
+
+static void after_fork(void)
+{
+    pthread_mutex_unlock(&shared_settings()->lock);
+}
+
+static void watch_for_fork(void)
+{
+    pthread_atfork(before_fork, after_fork, after_fork);
+}
+
+static settings *lock_settings(void)
 {
     settings *all = shared_settings();
+    pthread_once(&all->once, watch_for_fork);
     pthread_mutex_lock(&all->lock);
+    return all;
+}
+
+static void start_using(void)
+{
+    settings *all = lock_settings();
     for (size_t i = 0; i < TR_COUNT_OF(table) && !all->in_use; i++) {
         const char *text = secure_getenv(table[i].variable);
         if (!all->set_by_call[i] && text && *text &&
@@ -188,8 +213,7 @@ tailrace_status tailrace_option_set(const char *name, const char *value)
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "there is no option \"%.100s\"", name);
 
     tailrace_status status;
-    settings *all = shared_settings();
-    pthread_mutex_lock(&all->lock);
+    settings *all = lock_settings();
     /* A folder's name cannot be changed while another copy may be reading it. */
     if (atomic_load(&used) || (all->in_use && table[i].parse == parse_folder))
         status = TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,

@@ -32,6 +32,7 @@ typedef struct tr_options {
     atomic_size_t device_max; /* or TR_OPTION_AUTO */
     atomic_size_t huge_pages; /* 0 or 1 */
     atomic_size_t direct_io;  /* a TR_DIRECT_IO_* */
+    atomic_size_t pack;       /* 0 or 1 */
     atomic_size_t log;        /* a tr_log_level */
     char sysroot[PATH_MAX];
     char trace_dir[PATH_MAX];

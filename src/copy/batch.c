@@ -7,6 +7,7 @@
 #include "backend/stream.h"
 #include "base/sized.h"
 #include "copy/copy.h"
+#include "engine/packing.h"
 #include "engine/route.h"
 #include "engine/segments.h"
 #include "engine/stage.h"
@@ -18,6 +19,7 @@
 
 typedef enum way {
     WAY_ALONE,
+    WAY_UP_PACKABLE,
     WAY_UP,
     WAY_DOWN
 } way;
@@ -52,9 +54,12 @@ static tailrace_status sort_range(const batch *b, tailrace_copy_range range, sor
     const bool upload = src.space == TR_SPACE_PAGEABLE;
     const tr_place far = upload ? dst : src;
     if ((upload || dst.space == TR_SPACE_PAGEABLE) && far.space == TR_SPACE_DEVICE &&
-        far.device == b->scope->device)
-        *sorted =
-            (sorted_range){upload ? WAY_UP : WAY_DOWN, tr_place_sure_extent(far, range.bytes)};
+        far.device == b->scope->device) {
+        sorted->way = !upload                                   ? WAY_DOWN
+                      : tr_may_pack(b->scope, dst, range.bytes) ? WAY_UP_PACKABLE
+                                                                : WAY_UP;
+        sorted->device_extent = tr_place_sure_extent(far, range.bytes);
+    }
     return TAILRACE_OK;
 }
 
@@ -115,7 +120,7 @@ static tailrace_status move_on_link(const void *contents, const tr_backend *back
 
 static size_t list_ranges(batch *b, way wanted)
 {
-    b->upload = wanted == WAY_UP;
+    b->upload = wanted != WAY_DOWN;
     b->on_host.count = 0;
     b->on_device.count = 0;
     size_t at = 0;
@@ -134,13 +139,29 @@ static size_t list_ranges(batch *b, way wanted)
     return at;
 }
 
+static tailrace_status stage_packable(const batch *b, const tr_transfer *plain, tr_copy_plan *plan,
+                                      const tr_lease *lease)
+{
+    tailrace_copy_range *ranges = calloc(b->count, sizeof *ranges);
+    if (!ranges)
+        return tr_stage(b->scope, plain, plan, lease);
+    size_t count = 0;
+    for (size_t i = 0; i < b->count; i++) {
+        if (b->sorted[i].way == WAY_UP_PACKABLE)
+            ranges[count++] = b->ranges[i];
+    }
+    const tailrace_status status = tr_stage_upload(b->scope, plain, ranges, count, plan, lease);
+    free(ranges);
+    return status;
+}
+
 static tailrace_status copy_together(batch *b, way wanted)
 {
     const size_t bytes = list_ranges(b, wanted);
     const tr_copy_request request = {.dst = b->upload ? TR_SPACE_DEVICE : TR_SPACE_PAGEABLE,
                                      .src = b->upload ? TR_SPACE_PAGEABLE : TR_SPACE_DEVICE,
                                      .bytes = bytes};
-    const tr_copy_plan plan = tr_plan_tuned(b->scope, request);
+    tr_copy_plan plan = tr_plan_tuned(b->scope, request);
     if (plan.route != TAILRACE_ROUTE_STAGED)
         return copy_one_by_one(b, wanted);
 
@@ -159,8 +180,9 @@ static tailrace_status copy_together(batch *b, way wanted)
                                   .on_cpu = move_on_cpu,
                                   .on_link = move_on_link,
                                   .contents = b};
-    TR_TRY(tr_stage(b->scope, &transfer, &plan, &lease));
-    tr_route_add(TAILRACE_ROUTE_STAGED, bytes);
+    TR_TRY(wanted == WAY_UP_PACKABLE ? stage_packable(b, &transfer, &plan, &lease)
+                                     : tr_stage(b->scope, &transfer, &plan, &lease));
+    tr_route_add(plan.route, bytes);
     return TAILRACE_OK;
 }
 
@@ -174,7 +196,7 @@ static tailrace_status run_batch(batch *b)
     bool capturing;
     TR_TRY(b->scope->backend->stream_is_capturing(b->stream, &capturing));
     TR_TRY(sort_ranges(b));
-    for (way each = WAY_UP; each <= WAY_DOWN; each++)
+    for (way each = WAY_UP_PACKABLE; each <= WAY_DOWN; each++)
         TR_TRY(capturing ? copy_one_by_one(b, each) : copy_together(b, each));
     return copy_one_by_one(b, WAY_ALONE);
 }

@@ -9,6 +9,7 @@
 #include "copy/by_driver.h"
 #include "copy/half.h"
 #include "copy/relay.h"
+#include "engine/packing.h"
 #include "engine/route.h"
 #include "engine/stage.h"
 #include "engine/tuner.h"
@@ -155,7 +156,7 @@ static tailrace_status move_on_link(const void *contents, const tr_backend *back
     return tr_half_enqueue(&both->on_link, backend, section, both->stream);
 }
 
-static tailrace_status move_by_team(const tr_copy_call *call, const tr_copy_plan *plan,
+static tailrace_status move_by_team(const tr_copy_call *call, tr_copy_plan *plan,
                                     const tr_lease *lease)
 {
     const tr_copy *copy = &call->copy;
@@ -173,16 +174,24 @@ static tailrace_status move_by_team(const tr_copy_call *call, const tr_copy_plan
     both.on_cpu = tr_half_of(&nd, transfer.upload ? TR_SRC : TR_DST);
     both.on_link = tr_half_of(&nd, transfer.upload ? TR_DST : TR_SRC);
     const uint64_t start = tr_now_ns();
-    TR_TRY(tr_stage(call->scope, &transfer, plan, lease));
+    const bool flat = tr_extent_is_flat(copy->extent);
+    if (flat && transfer.upload && tr_may_pack(call->scope, call->dst, transfer.bytes)) {
+        const tailrace_copy_range range = {copy->dst.start, copy->src.start, transfer.bytes};
+        TR_TRY(tr_stage_upload(call->scope, &transfer, &range, 1, plan, lease));
+    } else {
+        TR_TRY(tr_stage(call->scope, &transfer, plan, lease));
+    }
 
     /* With short rows or a cold source, the time says nothing about the variant. */
-    if (plan->variants > 1 && tr_extent_is_flat(copy->extent) && !plan->read_ahead)
-        tr_tuner_learn(tr_tuner_find(call->scope->device, transfer.upload, transfer.bytes),
-                       plan->variant, plan->variants, transfer.bytes, tr_seconds_since(start));
+    if (plan->route == TAILRACE_ROUTE_STAGED && plan->variants > 1 && flat && !plan->read_ahead) {
+        const tr_tuned choice = transfer.upload ? TR_TUNE_UPLOAD : TR_TUNE_DOWNLOAD;
+        tr_tuner_learn(tr_tuner_find(call->scope->device, choice, transfer.bytes), plan->variant,
+                       plan->variants, transfer.bytes, tr_seconds_since(start));
+    }
     return TAILRACE_OK;
 }
 
-static tailrace_status follow_plan(const tr_copy_call *call, const tr_copy_plan *plan,
+static tailrace_status follow_plan(const tr_copy_call *call, tr_copy_plan *plan,
                                    const tr_lease *lease)
 {
     const tr_copy *copy = &call->copy;
@@ -386,12 +395,13 @@ tailrace_status tr_copy_offer(const tr_copy *copy, tailrace_route *route, bool *
     tailrace_status status = plan_offer(&call, &plan, &lease);
     if (status != TAILRACE_OK)
         return tr_leave(&scope, status);
-    *route = plan.route;
     *taken = tr_route_is_ours(plan.route);
     if (*taken)
-        return tr_leave(&scope, follow_plan(&call, &plan, &lease));
-    tr_route_add(plan.route, tr_extent_bytes(copy->extent));
-    return tr_leave(&scope, TAILRACE_OK);
+        status = follow_plan(&call, &plan, &lease);
+    else
+        tr_route_add(plan.route, tr_extent_bytes(copy->extent));
+    *route = plan.route;
+    return tr_leave(&scope, status);
 }
 
 static tr_copy flat_copy(void *dst, const void *src, size_t bytes, void *stream)

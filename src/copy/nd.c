@@ -11,6 +11,7 @@
 #include "engine/route.h"
 #include "engine/transfer.h"
 #include "memory/pages.h"
+#include "memory/scratch.h"
 
 /* Progress is reported after each slice of at most this size. */
 #define SLICE_BYTES TR_GIB
@@ -61,7 +62,7 @@ static tailrace_status copy_through_temporary(const nd_call *call, const tr_nd *
     tailrace_status status = copy_apart(&(nd_call){call->scope, call->stream, NULL}, &inward);
     if (status == TAILRACE_OK)
         status = copy_apart(call, &outward);
-    return tr_nd_drop_temporary(buffer, call->stream, status);
+    return tr_scratch_drop(buffer, call->stream, status);
 }
 
 /* The kernel must run on the GPU that has the memory. So this waits for the caller's stream, and
@@ -132,6 +133,11 @@ static tailrace_status copy_apart(const nd_call *call, const tr_nd *nd)
 
 // NOLINTEND(misc-no-recursion)
 
+tailrace_status tr_nd_copy(const tr_scope *scope, const tr_nd *nd, void *stream)
+{
+    return copy_apart(&(nd_call){scope, stream, NULL}, nd);
+}
+
 static bool goes_in_batch(const tr_nd *nd)
 {
     return nd->rank == 0 && (!tr_nd_may_overlap(nd) || tr_nd_stays_in_place(nd));
@@ -170,14 +176,6 @@ static tailrace_status check_range(const nd_call *call, const tailrace_nd_range 
     return locate_ends(call, &nd, places);
 }
 
-static bool report_batch(size_t done, size_t count, void *user)
-{
-    (void)count;
-    tr_meter *meter = user;
-    meter->finished = done;
-    return tr_meter_report(meter, done) == TAILRACE_OK;
-}
-
 static tailrace_status run(const nd_call *call, const tailrace_nd_range *ranges, size_t count,
                            tailrace_copy_range *flat)
 {
@@ -188,9 +186,7 @@ static tailrace_status run(const nd_call *call, const tailrace_nd_range *ranges,
             return status;
         }
     }
-    const tailrace_batch_options options = {sizeof options, .stream = call->stream,
-                                            .progress = call->meter->progress ? report_batch : NULL,
-                                            .user = call->meter};
+    const tailrace_batch_options options = tr_meter_options(call->meter, call->stream);
     TR_TRY(tailrace_memcpy_batch(flat, count, &options));
     for (size_t i = 0; i < count; i++) {
         if (flat[i].bytes == 0)

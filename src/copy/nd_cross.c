@@ -6,11 +6,11 @@
 #include "copy/half.h"
 #include "copy/nd_loops.h"
 #include "engine/stage.h"
-#include "memory/buffer.h"
+#include "memory/scratch.h"
 
 /* A slab of this size crosses at nearly the link's speed. Smaller ones are used if device memory is
  * short. */
-#define MAX_SLAB (128 * TR_MIB)
+#define MAX_SLAB (64 * TR_MIB)
 #define MIN_SLAB (1 * TR_MIB)
 
 /* Runs are gathered in the core's first cache, and streamed from there into the ring. */
@@ -93,9 +93,7 @@ static tailrace_status cross_slab(const tr_scope *scope, const tr_nd *slab, tr_e
 static tailrace_status take_scratch(void *stream, size_t *bytes, tailrace_buffer **scratch)
 {
     for (;; *bytes /= 2) {
-        const tailrace_buffer_options options = {sizeof options, *bytes,
-                                                 .kind = TAILRACE_MEMORY_DEVICE};
-        const tailrace_status status = tailrace_buffer_create_async(&options, stream, scratch);
+        const tailrace_status status = tr_scratch_take(*bytes, stream, scratch);
         if (status != TAILRACE_ERROR_OUT_OF_MEMORY || *bytes <= MIN_SLAB)
             return status;
     }
@@ -119,13 +117,5 @@ tailrace_status tr_nd_cross(const tr_scope *scope, const tr_nd *nd, tr_end host,
         status = cross_slab(scope, &slab, host, tailrace_buffer_device_address(scratch), stream);
         done += tr_nd_bytes(&slab);
     }
-    return tr_nd_drop_temporary(scratch, stream, status);
-}
-
-tailrace_status tr_nd_drop_temporary(tailrace_buffer *buffer, void *stream, tailrace_status status)
-{
-    const tr_error_text cause = tr_error_save();
-    if (tailrace_buffer_destroy_async(buffer, stream) != TAILRACE_OK)
-        tr_buffer_discard(buffer); /* which waits for the device */
-    return tr_fail_as(status, &cause);
+    return tr_scratch_drop(scratch, stream, status);
 }

@@ -12,7 +12,4 @@
 /* The end that is not `host` is memory of the scope's device. */
 tailrace_status tr_nd_cross(const tr_scope *scope, const tr_nd *nd, tr_end host, void *stream);
 
-/* Frees a buffer in the stream's order, and passes `status` on with its message. */
-tailrace_status tr_nd_drop_temporary(tailrace_buffer *buffer, void *stream, tailrace_status status);
-
 #endif

@@ -178,10 +178,7 @@ bool tr_nd_stays_in_place(const tr_nd *nd)
 
 bool tr_nd_may_overlap(const tr_nd *nd)
 {
-    const tr_reach dst = tr_nd_reach(nd, TR_DST);
-    const tr_reach src = tr_nd_reach(nd, TR_SRC);
-    return (uintptr_t)dst.start < (uintptr_t)src.start + src.bytes &&
-           (uintptr_t)src.start < (uintptr_t)dst.start + dst.bytes;
+    return tr_reaches_overlap(tr_nd_reach(nd, TR_DST), tr_nd_reach(nd, TR_SRC));
 }
 
 /* Only the axes in use are written: this runs for each block of a copy. */

@@ -3,6 +3,7 @@
 #define TR_COPY_ND_LAYOUT_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include <tailrace/nd.h>
 
@@ -56,6 +57,12 @@ typedef struct tr_reach {
 
 /* From the lowest byte at `end` to the highest. */
 tr_reach tr_nd_reach(const tr_nd *nd, tr_end end);
+
+static inline bool tr_reaches_overlap(tr_reach a, tr_reach b)
+{
+    return (uintptr_t)a.start < (uintptr_t)b.start + b.bytes &&
+           (uintptr_t)b.start < (uintptr_t)a.start + a.bytes;
+}
 
 /* Whether every byte would go to where it is. */
 bool tr_nd_stays_in_place(const tr_nd *nd);

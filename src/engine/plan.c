@@ -210,6 +210,22 @@ tr_copy_plan tr_plan_gather(const tailrace_device_info *device, size_t threads, 
     };
 }
 
+tr_copy_plan tr_plan_convert(const tailrace_device_info *device, size_t threads, size_t bytes)
+{
+    tr_copy_plan plan = {
+        .route = !device                    ? TAILRACE_ROUTE_HOST
+                 : device->registers_memory ? TAILRACE_ROUTE_STAGED
+                                            : TAILRACE_ROUTE_PLATFORM,
+        .threads = tr_min(threads, MAX_THREADS),
+        .staging_bytes = tr_min(bytes, USUAL_STAGING),
+        .min_piece_bytes = MIN_PIECE,
+        .max_piece_bytes = MAX_PIECE,
+        .streaming = device || bytes >= MIN_STREAMING_HOST_COPY,
+    };
+    plan.block_bytes = choose_block(bytes, plan.threads);
+    return plan;
+}
+
 tr_plan_text tr_plan_describe(const tr_copy_plan *plan)
 {
     tr_plan_text result;

@@ -67,6 +67,10 @@ tr_copy_plan tr_plan_file(const tailrace_device_info *device, size_t threads,
 /* Nor can it take a strided array, which the team gathers into the window or scatters from it. */
 tr_copy_plan tr_plan_gather(const tailrace_device_info *device, size_t threads, size_t bytes);
 
+/* Nor one whose elements are converted or unpacked. `device` is NULL if both ends are the host's.
+ */
+tr_copy_plan tr_plan_convert(const tailrace_device_info *device, size_t threads, size_t bytes);
+
 typedef struct tr_plan_text {
     char text[160];
 } tr_plan_text;

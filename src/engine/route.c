@@ -22,6 +22,7 @@ static const struct {
     [TAILRACE_ROUTE_PIN_REFUSED] = {"pin-refused", "pinning the ring was refused"},
     [TAILRACE_ROUTE_RELAYED] = {"relayed", "down into the ring and up to the other GPU"},
     [TAILRACE_ROUTE_STREAM_BUSY] = {"stream-busy", "staging would wait for the stream"},
+    [TAILRACE_ROUTE_PACKED] = {"packed", "through the ring in fewer bytes"},
 };
 
 typedef struct counter {

@@ -10,7 +10,7 @@
 static inline bool tr_route_is_ours(tailrace_route route)
 {
     return route == TAILRACE_ROUTE_STAGED || route == TAILRACE_ROUTE_HOST ||
-           route == TAILRACE_ROUTE_RELAYED;
+           route == TAILRACE_ROUTE_RELAYED || route == TAILRACE_ROUTE_PACKED;
 }
 
 const char *tr_route_reason(tailrace_route route);

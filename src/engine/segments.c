@@ -75,6 +75,19 @@ bool tr_segment_next(tr_segment_walk *walk, tr_segment *part, char **staged)
     return true;
 }
 
+tailrace_status tr_copies_add(tr_copy_list *copies, const tr_backend *backend,
+                              tailrace_copy_range copy, void *stream)
+{
+    if (copies->count == TR_COPY_LIST_MAX) {
+        TR_TRY(backend->copy_list(copies, stream));
+        copies->count = 0;
+    }
+    copies->dst[copies->count] = copy.dst;
+    copies->src[copies->count] = copy.src;
+    copies->bytes[copies->count++] = copy.bytes;
+    return TAILRACE_OK;
+}
+
 tailrace_status tr_segments_enqueue(const tr_segment_list *list, const tr_backend *backend,
                                     tr_section section, bool upload, void *stream)
 {
@@ -84,13 +97,10 @@ tailrace_status tr_segments_enqueue(const tr_segment_list *list, const tr_backen
     char *staged;
     for (tr_segment_walk walk = tr_segments_walk(list, section);
          tr_segment_next(&walk, &part, &staged);) {
-        if (copies.count == TR_COPY_LIST_MAX) {
-            TR_TRY(backend->copy_list(&copies, stream));
-            copies.count = 0;
-        }
-        copies.dst[copies.count] = upload ? tr_segment_address(part) : staged;
-        copies.src[copies.count] = upload ? staged : tr_segment_address(part);
-        copies.bytes[copies.count++] = part.bytes;
+        char *device = tr_segment_address(part);
+        const tailrace_copy_range copy = {upload ? device : staged, upload ? staged : device,
+                                          part.bytes};
+        TR_TRY(tr_copies_add(&copies, backend, copy, stream));
     }
     return backend->copy_list(&copies, stream);
 }

@@ -26,6 +26,21 @@ tailrace_status tr_meter_add(tr_meter *meter, size_t bytes)
     return report_if_due(meter, meter->finished);
 }
 
+static bool report_first_part(size_t done, size_t count, void *user)
+{
+    (void)count;
+    tr_meter *meter = user;
+    meter->finished = done;
+    return tr_meter_report(meter, done) == TAILRACE_OK;
+}
+
+tailrace_batch_options tr_meter_options(tr_meter *meter, void *stream)
+{
+    return (tailrace_batch_options){sizeof(tailrace_batch_options), .stream = stream,
+                                    .progress = meter->progress ? report_first_part : NULL,
+                                    .user = meter};
+}
+
 void tr_blocks_init(tr_blocks *blocks, const tr_transfer *transfer, size_t bytes_each)
 {
     blocks->transfer = transfer;

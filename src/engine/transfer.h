@@ -29,6 +29,9 @@ tailrace_status tr_meter_report(tr_meter *meter, size_t done);
 /* Counts `bytes` as finished, and reports if it is time. */
 tailrace_status tr_meter_add(tr_meter *meter, size_t bytes);
 
+/* Options for a public call that does the first part of the meter's work. */
+tailrace_batch_options tr_meter_options(tr_meter *meter, void *stream);
+
 typedef struct tr_transfer {
     size_t bytes;
     size_t payload; /* those of them that are counted; the rest are gaps */
@@ -37,7 +40,7 @@ typedef struct tr_transfer {
     tr_meter *meter; /* may be NULL */
 
     /* Fills or drains a section, on any thread. Where both sides are the host's, the section has no
-     * packed side, and this moves it all the way. */
+     * staged side, and this moves it all the way. */
     tailrace_status (*on_cpu)(const void *contents, tr_section section, const tr_copy_loop *loop);
     /* Enqueues a section, on the owner's thread. */
     tailrace_status (*on_link)(const void *contents, const tr_backend *backend, tr_section section);

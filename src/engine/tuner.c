@@ -12,10 +12,10 @@
 #define MAX_PATIENCE 32
 
 typedef struct device_tuners {
-    tr_tuner by_direction[2][SIZE_CLASSES];
+    tr_tuner by_choice[TR_TUNED_CHOICES][SIZE_CLASSES];
 } device_tuners;
 
-tr_tuner *tr_tuner_find(int device, bool upload, size_t bytes)
+tr_tuner *tr_tuner_find(int device, tr_tuned choice, size_t bytes)
 {
     static device_tuners own[TR_MAX_DEVICES];
     if (bytes < TR_PLAN_MIN_VARIED)
@@ -24,7 +24,7 @@ tr_tuner *tr_tuner_find(int device, bool upload, size_t bytes)
     size_t size_class = 0;
     while (size_class < SIZE_CLASSES - 1 && bytes >= 2 * TR_PLAN_MIN_VARIED << size_class)
         size_class++;
-    return &all[device].by_direction[upload][size_class];
+    return &all[device].by_choice[choice][size_class];
 }
 
 static size_t choose_next(tr_tuner *tuner, size_t variants)
@@ -82,8 +82,9 @@ void tr_tuner_learn(tr_tuner *tuner, size_t variant, size_t variants, size_t byt
 
 tr_copy_plan tr_plan_tuned(const tr_scope *scope, tr_copy_request request)
 {
-    const tr_tuner *tuner =
-        tr_tuner_find(scope->device, tr_space_is_host(request.src), request.bytes);
+    const tr_tuner *tuner = tr_tuner_find(
+        scope->device, tr_space_is_host(request.src) ? TR_TUNE_UPLOAD : TR_TUNE_DOWNLOAD,
+        request.bytes);
     if (tuner) {
         request.variant = atomic_load(&tuner->current);
         request.can_demote = tr_cache_can_demote();

@@ -13,7 +13,15 @@
 
 #define TR_TUNER_STINT_BYTES (64 * TR_MIB)
 
-/* For one device, direction and power of two in size. All zero at first. */
+/* What a tuner chooses among. */
+typedef enum tr_tuned {
+    TR_TUNE_DOWNLOAD, /* the variants of a plan */
+    TR_TUNE_UPLOAD,
+    TR_TUNE_PACKING, /* whether to pack an upload that would shrink */
+    TR_TUNED_CHOICES,
+} tr_tuned;
+
+/* For one device, choice and power of two in size. All zero at first. */
 typedef struct tr_tuner {
     atomic_size_t current; /* the variant that copies are to take */
     atomic_bool learning;  /* a lock that nobody waits for, over the rest */
@@ -27,7 +35,7 @@ typedef struct tr_tuner {
 } tr_tuner;
 
 /* NULL for a copy that is too small to time. */
-tr_tuner *tr_tuner_find(int device, bool upload, size_t bytes);
+tr_tuner *tr_tuner_find(int device, tr_tuned choice, size_t bytes);
 
 /* A copy by `variant`, of `variants`, has ended. */
 void tr_tuner_learn(tr_tuner *tuner, size_t variant, size_t variants, size_t bytes, double seconds);

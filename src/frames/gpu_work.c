@@ -103,7 +103,10 @@ static tailrace_status find_in_place(const tr_frame_path *path, const tr_scope *
     tr_place place;
     size_t extent;
     TR_TRY(scope->backend->locate(plane->address, &place));
-    if (tr_plane_extent(plane, &extent) && extent > place.extent) {
+    const bool measured = tr_plane_extent(plane, &extent);
+    if (measured && place.may_have_holes)
+        TR_TRY(scope->backend->measure_mapped(plane->address, extent, &place));
+    if (measured && extent > place.extent) {
         if (place.space != TR_SPACE_PINNED)
             return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
                            "a plane of %zu bytes at %p has only %zu left in its allocation", extent,

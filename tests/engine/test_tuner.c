@@ -60,7 +60,7 @@ TEST(real_copies_try_every_variant_and_each_is_exact)
         assert_ok(tailrace_memcpy(found, address_in(device), bytes));
         assert_same(found, data + i, bytes);
     }
-    const tr_tuner *down = tr_tuner_find(0, false, bytes);
+    const tr_tuner *down = tr_tuner_find(0, TR_TUNE_DOWNLOAD, bytes);
     assert_true(down->rates[0] > 0 && down->rates[1] > 0);
     tailrace_buffer_destroy(device);
     free(data);

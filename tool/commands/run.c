@@ -30,6 +30,7 @@ typedef struct request {
 enum {
     KEY_STATS = TR_CLI_FIRST_KEY,
     KEY_JSON,
+    KEY_PACK,
 };
 
 static error_t parse(int key, char *value, struct argp_state *state)
@@ -43,6 +44,8 @@ static error_t parse(int key, char *value, struct argp_state *state)
     case KEY_JSON:
         wanted->stats = wanted->json = true;
         return 0;
+    case KEY_PACK:
+        return setenv("TAILRACE_PACK", "on", true) == 0 ? 0 : errno;
     case ARGP_KEY_ARG: /* the rest is the command's, flags too */
         wanted->command = state->argv + state->next - 1;
         state->next = state->argc;
@@ -271,6 +274,8 @@ static void warn_of_bad_options(void)
 int tr_run_main(int argc, char **argv)
 {
     static const struct argp_option options[] = {
+        {"pack", KEY_PACK, NULL, 0,
+         "Send floats packed where that is faster; this needs room for a kernel on the GPU", 0},
         {"stats", KEY_STATS, "FILE", OPTION_ARG_OPTIONAL,
          .doc = "End with a report of the copies, on standard error or in FILE"},
         {"json", KEY_JSON, .doc = "Give that report in JSON, for programs"},

@@ -94,6 +94,7 @@ static tailrace_status locate(const void *address, tr_place *place)
      * extent is unknown then, and the driver checks the range. */
     size_t offset = tr_cuda_address(address) - start;
     place->extent = offset < size ? size - offset : SIZE_MAX;
+    place->context = context;
     place->may_have_holes = !context;
     place->maps_host_pages = type == TR_CU_MEMORY_HOST && !context;
 
