@@ -310,11 +310,13 @@ TEST(many_rows_go_in_parts_and_long_rows_in_slabs)
 
 TEST(scratch_memory_is_bounded)
 {
+    if (!has_gpu())
+        skip();
     const rig r = new_rig(DEVICE, PAGEABLE, PAGEABLE, 256, 1000, 300000);
     assert_ok(tailrace_pool_trim(TAILRACE_POOL_DEVICE, 0));
     uint64_t seed = 4;
     assert_ok(run_trial(&r.trial, true, &seed));
-    assert_in_range(pool_stats(TAILRACE_POOL_DEVICE).kept_bytes, 0, 64 * TR_MIB);
+    assert_in_range(pool_stats(TAILRACE_POOL_DEVICE).kept_bytes, 1, 64 * TR_MIB);
     destroy_rig(&r);
 }
 
