@@ -5,10 +5,10 @@
 
 #include <tailrace/copy.h>
 
-#include "copy/nd_cross.h"
 #include "copy/rows_fault.h"
 #include "copy/rows_on_host.h"
 #include "engine/route.h"
+#include "memory/scratch.h"
 
 /* A row takes up to 48 bytes of scratch memory, so these two stay within 64 MiB. Both are halved
  * while the device's memory is short. */
@@ -81,8 +81,8 @@ static tailrace_status send_indices(const tr_rows_call *call, void *device, cons
         return backend->stream_wait(call->stream);
     }
     const void *kept = memcpy(tailrace_buffer_host_address(pinned), host, bytes);
-    return tr_nd_drop_temporary(pinned, call->stream,
-                                backend->copy_async(device, kept, bytes, call->stream));
+    return tr_scratch_drop(pinned, call->stream,
+                           backend->copy_async(device, kept, bytes, call->stream));
 }
 
 static tailrace_status clear(const tr_rows_call *call, void *device, size_t bytes)
@@ -161,7 +161,7 @@ tailrace_status tr_rows_move_by_kernel(const tr_rows_call *call, const tr_rows *
 {
     scratch s;
     TR_TRY(take_scratch(call, rows, false, &s));
-    return tr_nd_drop_temporary(s.buffer, call->stream, move_and_check(call, rows, &s, over_link));
+    return tr_scratch_drop(s.buffer, call->stream, move_and_check(call, rows, &s, over_link));
 }
 
 /* A slab is a run of the part's bytes, so it may start and end inside a row. */
@@ -212,5 +212,5 @@ tailrace_status tr_rows_cross(const tr_rows_call *call, const tr_rows *rows, tr_
     tailrace_status status = TAILRACE_OK;
     for (size_t first = 0; first < rows->count && status == TAILRACE_OK; first += s.part_rows)
         status = cross_part(call, tr_rows_part(*rows, first, s.part_rows), host, &s);
-    return tr_nd_drop_temporary(s.buffer, call->stream, status);
+    return tr_scratch_drop(s.buffer, call->stream, status);
 }
