@@ -274,8 +274,7 @@ static void warn_of_bad_options(void)
 int tr_run_main(int argc, char **argv)
 {
     static const struct argp_option options[] = {
-        {"pack", KEY_PACK, NULL, 0,
-         "Send floats packed where that is faster; this needs room for a kernel on the GPU", 0},
+        {"pack", KEY_PACK, .doc = "Send floats packed where that is faster; this needs room for a kernel on the GPU"},
         {"stats", KEY_STATS, "FILE", OPTION_ARG_OPTIONAL,
          .doc = "End with a report of the copies, on standard error or in FILE"},
         {"json", KEY_JSON, .doc = "Give that report in JSON, for programs"},
