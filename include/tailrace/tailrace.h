@@ -30,10 +30,12 @@
 #include <tailrace/pipeline.h>
 #include <tailrace/pool.h>
 #include <tailrace/rows.h>
+#include <tailrace/snapshot.h>
 #include <tailrace/status.h>
 #include <tailrace/stream.h>
 #include <tailrace/strided.h>
 #include <tailrace/tensors.h>
 #include <tailrace/version.h>
+#include <tailrace/weights.h>
 
 #endif

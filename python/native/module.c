@@ -124,9 +124,9 @@ PyMODINIT_FUNC PyInit__native(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tailrace._native", .m_size = -1};
     PyMethodDef *const parts[] = {
-        tr_py_buffer_methods,   tr_py_copy_methods,    tr_py_device_methods,
-        tr_py_dlpack_methods,   tr_py_fork_methods,    tr_py_call_methods,
-        tr_py_pipeline_methods, tr_py_tensors_methods, tr_py_file_methods};
+        tr_py_buffer_methods, tr_py_copy_methods, tr_py_device_methods,   tr_py_dlpack_methods,
+        tr_py_fork_methods,   tr_py_call_methods, tr_py_pipeline_methods, tr_py_tensors_methods,
+        tr_py_file_methods,   tr_py_rows_methods, tr_py_weights_methods,  tr_py_snapshot_methods};
     PyObject *module = import_errors() ? PyModule_Create(&definition) : NULL;
     for (size_t i = 0; module && i < sizeof parts / sizeof(PyMethodDef *); i++) {
         if (PyModule_AddFunctions(module, parts[i]) != 0)

@@ -21,6 +21,9 @@ extern PyMethodDef tr_py_file_methods[];
 extern PyMethodDef tr_py_fork_methods[];
 extern PyMethodDef tr_py_call_methods[];
 extern PyMethodDef tr_py_pipeline_methods[];
+extern PyMethodDef tr_py_snapshot_methods[];
+extern PyMethodDef tr_py_weights_methods[];
+extern PyMethodDef tr_py_rows_methods[];
 extern PyMethodDef tr_py_tensors_methods[];
 
 #define TR_PY_FUNCTION(name)                                                                       \

@@ -11,13 +11,15 @@ from tailrace import _native, _transfer
 from tailrace._array import Array
 from tailrace._copy import copy, copy_async, to_device, to_device_async, to_host, to_host_async
 from tailrace._errors import BadFileError, InvalidArgumentError, UnsupportedError
-from tailrace._files import load, save
+from tailrace._load import load
 from tailrace._map import map
 from tailrace._memory import MemoryStats, empty, memory_stats, trim
 from tailrace._packed import Packed, pack
 from tailrace._prefetch import prefetch
 from tailrace._rows import copy_rows
 from tailrace._safe_open import safe_open
+from tailrace._save import save
+from tailrace._save_async import Save, save_async
 from tailrace._streams import has_gpu
 from tailrace._transfer import Transfer
 
@@ -27,6 +29,7 @@ __all__ = [
     "InvalidArgumentError",
     "MemoryStats",
     "Packed",
+    "Save",
     "Transfer",
     "UnsupportedError",
     "copy",
@@ -41,6 +44,7 @@ __all__ = [
     "prefetch",
     "safe_open",
     "save",
+    "save_async",
     "to_device",
     "to_device_async",
     "to_host",

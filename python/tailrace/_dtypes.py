@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+FLOAT4 = "float4_e2m1fn"
 FLOAT4_PAIR = "float4_e2m1fn_x2"  # PyTorch's name for two to a byte
 
 _FLOAT8 = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")

@@ -21,9 +21,10 @@ import numpy as np
 from tailrace import _native
 from tailrace._array import Array, host_like
 from tailrace._errors import InvalidArgumentError, UnsupportedTypeError
-from tailrace._files import Path, check_suffix, describe, open_tensors
 from tailrace._frameworks import Maker, check_framework, current_stream
+from tailrace._load import Path, open_tensors
 from tailrace._protocols import framework_of, view_of
+from tailrace._save import check_suffix, describe
 from tailrace._streams import DEFAULT, Stream, choose_device, has_gpu
 from tailrace._view import View, dense_strides
 

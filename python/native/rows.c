@@ -1,0 +1,3 @@
+#include "native.h"
+
+PyMethodDef tr_py_rows_methods[] = {{0}};

@@ -1,0 +1,3 @@
+#include "native.h"
+
+PyMethodDef tr_py_weights_methods[] = {{0}};

@@ -1,0 +1,1 @@
+Save = save_async = None

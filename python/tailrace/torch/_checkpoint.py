@@ -1,0 +1,1 @@
+Reader = Stager = Writer = None
