@@ -40,8 +40,7 @@ static tailrace_status try_scratch(const tr_rows_call *call, const tr_rows *rows
     s->claim_bytes = rows->dst.indices ? sizeof *s->claims << s->claim_bits : 0;
     const size_t bytes = s->slab_bytes + sizeof *s->fault + s->claim_bytes +
                          s->part_rows * (sizeof *s->moves + 2 * sizeof *s->indices);
-    const tailrace_buffer_options options = {sizeof options, bytes, .kind = TAILRACE_MEMORY_DEVICE};
-    TR_TRY(tailrace_buffer_create_async(&options, call->stream, &s->buffer));
+    TR_TRY(tr_scratch_take(bytes, call->stream, &s->buffer));
 
     s->slab = tailrace_buffer_device_address(s->buffer);
     s->moves = (tr_rows_move *)(s->slab + s->slab_bytes);
@@ -139,6 +138,13 @@ static tailrace_status move_parts(const tr_rows_call *call, const tr_rows *rows,
 }
 
 /* A blocking call keeps its fault in its own scratch memory, where no other thread can take it. */
+static tailrace_status fetch_fault(const tr_rows_call *call, const scratch *s)
+{
+    tr_rows_fault fault;
+    TR_TRY(tailrace_memcpy_async(&fault, s->fault, sizeof fault, call->stream));
+    return fault.array != 0 ? tr_rows_fail(fault) : TAILRACE_OK;
+}
+
 static tailrace_status move_and_check(const tr_rows_call *call, const tr_rows *rows,
                                       const scratch *s, bool over_link)
 {
@@ -149,11 +155,9 @@ static tailrace_status move_and_check(const tr_rows_call *call, const tr_rows *r
         TR_TRY(tr_rows_pending_fault(call->scope, &pending));
         return move_parts(call, rows, s, over_link, pending);
     }
-    tr_rows_fault fault;
-    TR_TRY(clear(call, s->fault, sizeof fault));
+    TR_TRY(clear(call, s->fault, sizeof *s->fault));
     TR_TRY(move_parts(call, rows, s, over_link, s->fault));
-    TR_TRY(tailrace_memcpy_async(&fault, s->fault, sizeof fault, call->stream));
-    return fault.array != 0 ? tr_rows_fail(fault) : TAILRACE_OK;
+    return fetch_fault(call, s);
 }
 
 tailrace_status tr_rows_move_by_kernel(const tr_rows_call *call, const tr_rows *rows,
@@ -169,7 +173,11 @@ static tailrace_status cross_slabs(const tr_rows_call *call, const tr_rows *part
                                    const uint64_t *repeats, const scratch *s)
 {
     const tr_rows on_device = tr_rows_dense_at(*part, host, s->slab);
+    TR_TRY(clear(call, s->fault, sizeof *s->fault));
     TR_TRY(resolve(call, &on_device, s, s->fault));
+    /* If an index has gone bad since its check, the slab's stale bytes must not reach the host. */
+    if (host == TR_DST)
+        TR_TRY(fetch_fault(call, s));
     for (size_t at = 0, all = part->count * part->width; at < all; at += s->slab_bytes) {
         const tr_section slab = {at, tr_min(all - at, s->slab_bytes), s->slab};
         tr_rows_move_argument move = describe_move(&on_device, s, at, slab.bytes);
