@@ -6,6 +6,12 @@
 #include "base/util.h"
 
 static const tr_loops *const forms[] = {
+#if defined(__x86_64__)
+    &tr_loops_avx512,
+    &tr_loops_avx2,
+#elif defined(__aarch64__)
+    &tr_loops_neon,
+#endif
     &tr_loops_plain,
 };
 

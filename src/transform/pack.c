@@ -11,7 +11,7 @@
 #define PLACES 16
 #define PLACE_VALUES 8
 #define PLACE_PITCH (TR_PACKED_CHUNK_BYTES / PLACES + TR_CACHE_LINE)
-#define SAMPLE_VALUES (PLACES * PLACE_VALUES)
+#define SAMPLE_VALUES ((size_t)PLACES * PLACE_VALUES)
 
 #define GUESS_CHUNKS 4
 
@@ -26,14 +26,17 @@ typedef struct estimate {
 /* The loops here and in estimate_chunk are simple enough for the compiler to vectorize. */
 TR_ON_EITHER_SIDE void sample_as(tr_pack_format format, uint8_t *exponents, const char *src)
 {
-    const size_t halves_per_value = tr_pack_layout_of(format).value_bytes / sizeof(uint16_t);
-    const size_t place_halves = PLACE_VALUES * halves_per_value;
-    uint16_t halves[2 * SAMPLE_VALUES];
+    const size_t place_bytes = (size_t)PLACE_VALUES * tr_pack_layout_of(format).value_bytes;
+    union {
+        uint16_t halves[SAMPLE_VALUES];
+        uint32_t words[SAMPLE_VALUES];
+    } sample;
     for (size_t place = 0; place < PLACES; place++)
-        memcpy(halves + place * place_halves, src + place * PLACE_PITCH,
-               place_halves * sizeof *halves);
+        memcpy((char *)&sample + place * place_bytes, src + place * PLACE_PITCH, place_bytes);
     for (size_t i = 0; i < SAMPLE_VALUES; i++)
-        exponents[i] = tr_pack_exponent(format, halves[(i + 1) * halves_per_value - 1]);
+        exponents[i] =
+            tr_pack_exponent(format, format == TR_PACK_FLOAT32 ? (uint16_t)(sample.words[i] >> 16)
+                                                               : sample.halves[i]);
 }
 
 /* Finds the base that gives most of a sample a code. It tries the sample's exponents from the
@@ -68,7 +71,7 @@ static estimate estimate_chunk(tr_pack_format format, const char *src)
     }
 
     const tr_pack_layout layout = tr_pack_layout_of(format);
-    const size_t escapes = (size_t)(SAMPLE_VALUES - most) * layout.values / SAMPLE_VALUES;
+    const size_t escapes = (SAMPLE_VALUES - most) * layout.values / SAMPLE_VALUES;
     return (estimate){best, layout.escapes + escapes};
 }
 
