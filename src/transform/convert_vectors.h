@@ -5,6 +5,8 @@
 #include "kernels/convert_element.h"
 #include "transform/vector.h"
 
+#define BYTES_AHEAD 4096
+
 /* In the high half of each. AVX512-BF16 is of no use here, as it flushes subnormals. */
 INLINE vector round_to_bfloat16(vector floats)
 {
@@ -56,7 +58,7 @@ INLINE bool convert_as(tailrace_dtype to, tailrace_dtype from, char *dst, const 
     for (size_t first = 0; first < count; first += TR_CONVERT_STEP) {
         /* Past the source's end, the device may still be writing. */
         if ((count - first - TR_CONVERT_STEP) * src_size >= BYTES_AHEAD)
-            read_ahead(src + first * src_size, TR_CONVERT_STEP * src_size);
+            prefetch((uintptr_t)src + first * src_size + BYTES_AHEAD, TR_CONVERT_STEP * src_size);
 #pragma GCC unroll 4
         for (size_t i = 0; i < TR_CONVERT_STEP; i += VECTOR_BYTES / 2)
             misfits |= convert_some(to, from, dst + (first + i) * dst_size,

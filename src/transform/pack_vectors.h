@@ -5,6 +5,21 @@
 #include "kernels/unpack_layout.h"
 #include "transform/vector.h"
 
+#define PIECE_BYTES (2 * TR_CACHE_LINE)
+#define PAGE_BYTES (4 * TR_KIB)
+#define PAGES_AHEAD 4
+
+/* For each piece of one group of pages, this asks for a piece of the next group, from each of its
+ * pages in turn. A core gets more from memory that way than from one page after another. It runs on
+ * into the next chunk, which is then at hand for its sample. */
+INLINE void read_ahead(uintptr_t address)
+{
+    const size_t group = PAGES_AHEAD * PAGE_BYTES, piece = address % group / PIECE_BYTES;
+    prefetch(address - address % group + group + piece % PAGES_AHEAD * PAGE_BYTES +
+                 piece / PAGES_AHEAD * PIECE_BYTES,
+             PIECE_BYTES);
+}
+
 /* Loads the high halves of as many values as fill a vector with them. Those of float32 have low
  * halves, which go to `low_halves`. */
 INLINE vector take_halves(tr_pack_format format, char *low_halves, const char *src, bool streaming)
@@ -22,40 +37,51 @@ INLINE void store_plane(uint8_t *dst, vector bytes, int bit)
     memcpy(dst, &plane, VECTOR_BYTES / 8);
 }
 
+/* Packs as many values as a vector has bytes, from value `first` on. Returns how many escape. */
+INLINE size_t pack_some(tr_pack_format format, uint8_t base, char *dst, uint8_t *planes,
+                        uint8_t *escapes, const char *src, size_t first, bool streaming)
+{
+    const tr_pack_layout layout = tr_pack_layout_of(format);
+    const size_t second = first + VECTOR_BYTES / 2, pitch = layout.plane_bytes;
+    vector a = take_halves(format, dst + 2 * first, src + first * layout.value_bytes, streaming);
+    vector b = take_halves(format, dst + 2 * second, src + second * layout.value_bytes, streaming);
+    if (format != TR_PACK_FLOAT16) {
+        a = rotate_halves(a);
+        b = rotate_halves(b);
+    }
+    store(dst + layout.raw + first, unzip(a, b, 1, false), streaming);
+
+    vector exponents = unzip(a, b, 1, true);
+    if (format == TR_PACK_FLOAT16) {
+        store_plane(planes + 3 * pitch, exponents, 0);
+        store_plane(planes + 4 * pitch, exponents, 1);
+        store_plane(planes + 5 * pitch, exponents, 7);
+        exponents = (vector)((vector16)exponents >> 2) & 31;
+    }
+    const vector codes = at_most(base - exponents, TR_PACK_ESCAPE);
+    store_plane(planes, codes, 0);
+    store_plane(planes + pitch, codes, 1);
+    store_plane(planes + 2 * pitch, codes, 2);
+
+    const uint64_t escaped = where_equal(codes, TR_PACK_ESCAPE);
+    store_chosen(escapes, exponents, escaped);
+    return (size_t)__builtin_popcountll(escaped);
+}
+
 INLINE size_t pack_as(tr_pack_format format, uint8_t base, char *dst, uint8_t *rest,
                       const char *src, bool streaming)
 {
     const tr_pack_layout layout = tr_pack_layout_of(format);
-    const size_t step = VECTOR_BYTES * layout.value_bytes, pitch = layout.plane_bytes;
+    const size_t step = PIECE_BYTES / sizeof(uint16_t); /* in values */
     uint8_t *const escapes = rest + (layout.escapes - layout.planes);
-    uint8_t *escape = escapes, *planes = rest;
-    for (size_t i = 0; i < layout.values;
-         i += VECTOR_BYTES, src += step, planes += VECTOR_BYTES / 8) {
-        /* This runs on into the next chunk, which then arrives while `rest` is copied out. */
-        read_ahead(src, step);
-        vector a = take_halves(format, dst + 2 * i, src, streaming);
-        vector b = take_halves(format, dst + 2 * i + VECTOR_BYTES, src + step / 2, streaming);
-        if (format != TR_PACK_FLOAT16) {
-            a = rotate_halves(a);
-            b = rotate_halves(b);
-        }
-        store(dst + layout.raw + i, unzip(a, b, 1, false), streaming);
-
-        vector exponents = unzip(a, b, 1, true);
-        if (format == TR_PACK_FLOAT16) {
-            store_plane(planes + 3 * pitch, exponents, 0);
-            store_plane(planes + 4 * pitch, exponents, 1);
-            store_plane(planes + 5 * pitch, exponents, 7);
-            exponents = (vector)((vector16)exponents >> 2) & 31;
-        }
-        const vector codes = at_most(base - exponents, TR_PACK_ESCAPE);
-        store_plane(planes, codes, 0);
-        store_plane(planes + pitch, codes, 1);
-        store_plane(planes + 2 * pitch, codes, 2);
-
-        const uint64_t escaped = where_equal(codes, TR_PACK_ESCAPE);
-        store_chosen(escape, exponents, escaped);
-        escape += __builtin_popcountll(escaped);
+    uint8_t *escape = escapes;
+    for (size_t first = 0; first < layout.values; first += step) {
+        read_ahead((uintptr_t)src + first * layout.value_bytes);
+        if (format == TR_PACK_FLOAT32)
+            read_ahead((uintptr_t)src + first * layout.value_bytes + PIECE_BYTES);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < step; i += VECTOR_BYTES, rest += VECTOR_BYTES / 8)
+            escape += pack_some(format, base, dst, rest, escape, src, first + i, streaming);
     }
     return (size_t)(escape - escapes);
 }

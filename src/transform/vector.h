@@ -11,9 +11,6 @@
 
 #define INLINE TARGET static inline __attribute__((always_inline))
 
-/* The hardware's prefetcher starts anew at each 4 KiB page, so the loops read ahead themselves. */
-#define BYTES_AHEAD 2048
-
 typedef uint8_t vector __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t vector16 __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t vector32 __attribute__((vector_size(VECTOR_BYTES)));
@@ -59,11 +56,12 @@ INLINE void store(void *dst, vector bytes, bool streaming)
         memcpy(dst, &bytes, sizeof bytes);
 }
 
-INLINE void read_ahead(const char *src, size_t bytes)
+/* The hardware's prefetcher starts anew at each 4 KiB page, so the loops read ahead themselves. */
+INLINE void prefetch(uintptr_t address, size_t bytes)
 {
 #pragma GCC unroll 4
     for (size_t at = 0; at < bytes; at += TR_CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)src + at + BYTES_AHEAD), 0, 2);
+        __builtin_prefetch((const void *)(address + at), 0, 2);
 }
 
 #if VECTOR_BYTES < 64
