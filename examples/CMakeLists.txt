@@ -5,7 +5,7 @@ project(tailrace_examples LANGUAGES C)
 
 find_package(tailrace 0.1 REQUIRED)
 
-foreach(example background_load drop_in_copy frame_loop host_work kernel_twin)
+foreach(example background_load drop_in_copy frame_loop host_work kernel_twin kv_cache)
   add_executable(${example} ${example}.c)
   target_link_libraries(${example} PRIVATE tailrace::tailrace)
 endforeach()

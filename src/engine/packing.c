@@ -13,8 +13,10 @@
 /* Kernels on one stream would leave the link idle from the end of each to the start of the next. */
 #define STREAMS 2
 
-/* An idle GPU runs an empty kernel in a tenth of this time. */
+/* An idle GPU runs an empty kernel in a tenth of this time. The polls are counted too, in case this
+ * thread loses its core meanwhile. */
 #define START_PATIENCE_NS 150000
+#define START_POLLS 100
 
 /* A smaller range is not worth sampling. */
 #define MIN_RANGE (1 * TR_MIB)
@@ -99,9 +101,9 @@ static tailrace_status starts_at_once(unpacking *u, const tr_backend *backend, b
         TR_TRY(backend->stream_create(&urgent, &u->streams[i]));
     TR_TRY(launch(u, backend, 0, 0, u->streams[0]));
     const uint64_t deadline = tr_now_ns() + START_PATIENCE_NS;
-    do
+    *started = false;
+    for (size_t polls = 0; !*started && (polls < START_POLLS || tr_now_ns() < deadline); polls++)
         TR_TRY(backend->event_query(u->event, started));
-    while (!*started && tr_now_ns() < deadline);
     return TAILRACE_OK;
 }
 

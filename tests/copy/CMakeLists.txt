@@ -14,3 +14,6 @@ tailrace_add_test(nd_from_ptx COMMAND env CUDA_FORCE_PTX_JIT=1 $<TARGET_FILE:tes
 tailrace_add_test(nd_without_kernel
   COMMAND env CUDA_FORCE_PTX_JIT=1 CUDA_DISABLE_PTX_JIT=1 $<TARGET_FILE:test_nd> ON gpu)
 tailrace_add_c_test(mappings CUDA ON discrete grace-hopper gpu)
+tailrace_add_c_test(convert ON host discrete jetson-tx2 jetson-orin grace-hopper gpu)
+tailrace_add_c_test(packed ON host discrete jetson-tx2 jetson-orin gpu)
+tailrace_add_sanitizer_test(convert memcheck)

@@ -1,5 +1,6 @@
-/* Sixteen threads make random copies, strided copies, batches, file transfers and pipelines, over
- * mixed kinds, sizes and streams. Every byte is checked, and nothing may pile up.
+/* Sixteen threads make random copies, strided copies, batches, conversions, packed
+ * copies, file transfers and pipelines, over mixed kinds, sizes and streams. Every byte is checked,
+ * and nothing may pile up.
  *
  *     test_stress [SECONDS [LARGEST_MIB [SEED]]]
  */
@@ -14,6 +15,8 @@
 #include "base/thread.h"
 #include "pipeline/trial.h"
 #include "support/files.h"
+#include "support/weights.h"
+#include "transform/convert.h"
 
 #define THREADS 16
 #define EPOCHS 10
@@ -21,15 +24,16 @@
 #define MAX_RANGES 200
 #define STALL_SECONDS 120
 
-/* Each thread can keep two couriers for a pipeline, and one for a copy. */
-#define MAX_COURIERS (3 * THREADS)
+/* Each thread can keep two I/O threads for a pipeline, and one for a copy. */
+#define MAX_IO_THREADS (3 * THREADS)
 #define MEMORY_SLACK (32 * TR_MIB)
 
 static double seconds = 2;
 static size_t largest = 2 * TR_MIB;
 static uint64_t first_seed = 1;
 
-static char *source; /* random bytes, twice `largest` with margins; the file "in" has the same */
+static char *source;  /* random bytes, twice `largest` with margins; the file "in" has the same */
+static char *weights; /* as many bytes, which shrink when they are packed */
 static size_t source_bytes;
 static tailrace_file *source_file;
 static uint64_t epoch_end_ns;
@@ -132,6 +136,49 @@ static void copy_strided(worker *w)
     check_and_free(w, from);
 }
 
+/* Through a wider type and back, which loses nothing. */
+static void convert_twice(worker *w)
+{
+    const size_t count = any_size(w, largest / sizeof(int64_t));
+    const area from = new_area(w, count * sizeof(int32_t));
+    const area wide = new_area(w, count * sizeof(int64_t));
+    const area to = new_area(w, count * sizeof(int32_t));
+    const tr_conversion widen = {TAILRACE_DTYPE_INT64, TAILRACE_DTYPE_INT32};
+    assert_ok(tr_convert(widen, wide.model, from.model, count, false));
+    memcpy(to.model, from.model, count * sizeof(int32_t));
+    const tailrace_convert_range steps[] = {
+        {sizeof *steps, wide.address, from.address, widen.to, widen.from, 1, .shape = &count},
+        {sizeof *steps, to.address, wide.address, widen.from, widen.to, 1, .shape = &count},
+    };
+    const tailrace_batch_options options = {.struct_size = sizeof options, .stream = w->stream};
+    for (size_t i = 0; i < TR_COUNT_OF(steps); i++)
+        assert_ok(tailrace_memcpy_convert(&steps[i], 1, &options));
+    check_and_free(w, to);
+    check_and_free(w, wide);
+    check_and_free(w, from);
+}
+
+/* Packed beforehand, or on the way. */
+static void send_weights(worker *w)
+{
+    const size_t bytes = any_size(w, largest);
+    const area to = new_area(w, bytes);
+    const char *src = weights + 2 * below(w, (source_bytes - bytes) / 2);
+    memcpy(to.model, src, bytes);
+    tailrace_packed *packed = NULL;
+    if (below(w, 2)) {
+        const tailrace_pack_options options = {sizeof options, src, bytes, TAILRACE_DTYPE_BFLOAT16,
+                                               below(w, 2) ? TAILRACE_MEMORY_PINNED
+                                                           : TAILRACE_MEMORY_PAGEABLE};
+        assert_ok(tailrace_pack(&options, &packed));
+        assert_ok(tailrace_unpack(to.address, packed, w->stream));
+    } else {
+        assert_ok(tailrace_memcpy_async(to.address, src, bytes, w->stream));
+    }
+    check_and_free(w, to);
+    tailrace_packed_destroy(packed);
+}
+
 /* Ranges of the source, from memory or from its file. */
 static void gather(worker *w)
 {
@@ -192,8 +239,9 @@ static void run_pipeline(worker *w)
 
 static void *work(void *argument)
 {
-    static void (*const jobs[])(worker *) = {copy_flat, copy_flat,           copy_strided, gather,
-                                             gather,    write_and_read_back, run_pipeline};
+    static void (*const jobs[])(worker *) = {copy_flat,    copy_flat,     copy_strided,
+                                             gather,       gather,        write_and_read_back,
+                                             run_pipeline, convert_twice, send_weights};
     worker *w = argument;
     do {
         w->stream = w->streams[below(w, TR_COUNT_OF(w->streams))];
@@ -205,7 +253,7 @@ static void *work(void *argument)
 
 typedef struct usage {
     size_t resident, pinned, device; /* bytes */
-    size_t threads, couriers, descriptors;
+    size_t threads, io_threads, descriptors;
 } usage;
 
 static size_t count_descriptors(void)
@@ -255,9 +303,9 @@ static usage run_epoch(worker *workers)
 
     const usage now = measure();
     printf("%9ju operations, %8.1f GiB checked; %4zu MiB resident, %3zu pinned, %zu on the device; "
-           "%zu threads, %zu of them couriers; %zu descriptors\n",
+           "%zu threads, %zu of them for I/O; %zu descriptors\n",
            (uintmax_t)operations, (double)checked_bytes / (double)TR_GIB, now.resident / TR_MIB,
-           now.pinned / TR_MIB, now.device / TR_MIB, now.threads, now.couriers, now.descriptors);
+           now.pinned / TR_MIB, now.device / TR_MIB, now.threads, now.io_threads, now.descriptors);
     fflush(stdout);
     return now;
 }
@@ -276,6 +324,7 @@ TEST(every_byte_is_right_and_nothing_piles_up)
 {
     source_bytes = 2 * largest + 4 * MARGIN;
     source = random_bytes(source_bytes, first_seed);
+    weights = weight_bytes(source_bytes, TAILRACE_DTYPE_BFLOAT16, first_seed);
     write_file("in", source, source_bytes);
     source_file = open_file("in");
     tailrace_stream *shared = new_stream(true);
@@ -290,9 +339,9 @@ TEST(every_byte_is_right_and_nothing_piles_up)
     assert_int_equal(last.pinned, warm.pinned);
     assert_int_equal(last.device, 0);
     assert_int_equal(last.descriptors, warm.descriptors);
-    assert_in_range(last.couriers, 0, MAX_COURIERS);
+    assert_in_range(last.io_threads, 0, MAX_IO_THREADS);
     /* A thread is listed for a moment after it has been joined. */
-    assert_in_range(last.threads - last.couriers, 1, warm.threads - warm.couriers + THREADS);
+    assert_in_range(last.threads - last.io_threads, 1, warm.threads - warm.io_threads + THREADS);
     if (runs_natively())
         assert_in_range(last.resident, 1, warm.resident + MEMORY_SLACK);
 
@@ -302,6 +351,7 @@ TEST(every_byte_is_right_and_nothing_piles_up)
     }
     tailrace_stream_destroy(shared);
     tailrace_file_close(source_file);
+    free(weights);
     free(source);
 }
 
@@ -314,7 +364,8 @@ int main(int count, char **arguments)
     if (count > 3)
         first_seed = strtoull(arguments[3], NULL, 10);
     setenv("CMOCKA_TEST_ABORT", "1", 1); /* a failure cannot jump out of another thread */
-    mallopt(M_ARENA_MAX, 1);             /* the others cannot be trimmed */
+    setenv("TAILRACE_PACK", "on", 0);
+    mallopt(M_ARENA_MAX, 1); /* the others cannot be trimmed */
     if (sysconf(_SC_NPROCESSORS_ONLN) < THREADS)
         use_a_team();
     enter_scratch_folder();

@@ -1,4 +1,4 @@
-add_library(test_support STATIC support.c files.c kernels.c sysroot.c)
+add_library(test_support STATIC support.c files.c kernels.c sysroot.c weights.c)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(test_support PUBLIC tailrace_internal cmocka::cmocka)
 if(NOT TAILRACE_SANITIZE AND NOT CMAKE_CROSSCOMPILING_EMULATOR)

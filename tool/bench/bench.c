@@ -16,9 +16,9 @@ static const struct {
     const char *name;
     bool (*run)(const tr_bench_settings *settings);
 } suites[] = {
-    {"copy", tr_bench_copy},       {"memory", tr_bench_memory}, {"transpose", tr_bench_transpose},
-    {"overlap", tr_bench_overlap}, {"frames", tr_bench_frames}, {"load", tr_bench_load},
-    {"sort", tr_bench_sort},
+    {"copy", tr_bench_copy},           {"pack", tr_bench_pack},       {"memory", tr_bench_memory},
+    {"transpose", tr_bench_transpose}, {"overlap", tr_bench_overlap}, {"frames", tr_bench_frames},
+    {"load", tr_bench_load},           {"sort", tr_bench_sort},
 };
 
 typedef struct request {
@@ -157,7 +157,7 @@ int tr_bench_main(int argc, char **argv)
         .options = options,
         .parser = parse,
         .args_doc = "[SUITE...]",
-        .doc = "Measures Tailrace beside its rivals. The suites are copy, memory, transpose, "
+        .doc = "Measures Tailrace beside its rivals. The suites are copy, pack, memory, transpose, "
                "overlap, frames, load and sort; without any, all run.\v"
                "Example:\n  tailrace bench copy --quick",
     };

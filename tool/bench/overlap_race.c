@@ -13,6 +13,8 @@
 #define MAX_ROUNDS 1000000
 
 /* All of it is left to the end of the process. */
+#define SETTLING_RUNS 7
+
 typedef struct contest {
     tr_overlap *all;
     tr_overlap_case *now;
@@ -162,12 +164,15 @@ static bool open_pipeline(contest *c)
         .inputs = {{.element_bytes = TR_CHURN_BYTES}},
         .outputs = {{.element_bytes = TR_CHURN_BYTES}},
         .device_memory = c->now->device_memory,
+        .touches_once = true,
     };
     tailrace_pipeline_destroy(c->pipeline);
     c->pipeline = NULL;
-    /* The first run allocates, as the rivals have done already. */
-    return tr_cli_check(NULL, tailrace_pipeline_create(&options, &c->pipeline)) &&
-           run_pipeline(c, c->now->bytes);
+    bool well = tr_cli_check(NULL, tailrace_pipeline_create(&options, &c->pipeline));
+    /* The first runs allocate and time the schedules, as the rivals have done already. */
+    for (size_t i = 0; well && i < tr_min(SETTLING_RUNS, c->all->rounds); i++)
+        well = run_pipeline(c, c->now->bytes);
+    return well;
 }
 
 static bool race_case(contest *c)

@@ -33,6 +33,7 @@ bool tr_bench_frames(const tr_bench_settings *settings);
 bool tr_bench_load(const tr_bench_settings *settings);
 bool tr_bench_memory(const tr_bench_settings *settings);
 bool tr_bench_overlap(const tr_bench_settings *settings);
+bool tr_bench_pack(const tr_bench_settings *settings);
 bool tr_bench_sort(const tr_bench_settings *settings);
 bool tr_bench_transpose(const tr_bench_settings *settings);
 

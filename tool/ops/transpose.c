@@ -49,6 +49,7 @@ static tailrace_status set_up(tr_transpose *transpose, tailrace_schedule schedul
         .outputs = {is_cut_into_rows(shape) ? column : row},
         .schedule = schedule,
         .device_memory = device_memory,
+        .touches_once = true,
     };
     return tailrace_pipeline_create(&options, &transpose->pipeline);
 }

@@ -18,6 +18,14 @@ def test_every_suite_reports_positive_times():
 
 
 @pytest.mark.backend
+def test_the_pack_suite_checks_every_way_and_its_weights_shrink():
+    (case,) = report("bench", "pack", "--quick")["pack"]
+    assert 0.69 < case["stored_bytes"] / case["bytes"] < 0.74
+    for way in ("pinned", "team", "weights_packing", "packed_pinned", "float32", "float64"):
+        assert case[way]["seconds"] > 0
+
+
+@pytest.mark.backend
 def test_the_memory_table_says_when_it_is_simulated_and_leaves_managed_out():
     text = succeed("bench", "memory", "--quick").stdout.decode()
     assert ("simulated" in text) == ("cuda back end" in text)
