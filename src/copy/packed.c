@@ -14,6 +14,7 @@
 #include "copy/copy.h"
 #include "engine/packing.h"
 #include "engine/route.h"
+#include "engine/unpack_pinned.h"
 #include "memory/buffer.h"
 #include "memory/pages.h"
 #include "transform/pack.h"
@@ -233,12 +234,10 @@ static tailrace_status unpack_through_ring(const unpack_call *call, bool *done)
     return TAILRACE_OK;
 }
 
-static tailrace_status unpack_in_place(const unpack_call *call, bool *done)
+static tailrace_status unpack_from_pinned(const unpack_call *call, bool *done)
 {
-    void *memory;
-    TR_TRY(call->scope->backend->device_address((void *)call->packed->memory, &memory));
-    const tr_unpack_argument argument = {(uintptr_t)call->dst, memory, memory, call->packed->count};
-    const tailrace_status status = tr_unpack_enqueue(&argument, call->stream);
+    const tailrace_status status = tr_unpack_pinned(call->scope, call->dst, call->packed->memory,
+                                                    call->packed->count, call->stream);
     *done = status == TAILRACE_OK;
     return status == TAILRACE_ERROR_UNSUPPORTED ? TAILRACE_OK : status;
 }
@@ -248,7 +247,7 @@ static tailrace_status unpack_chunks(const unpack_call *call, tr_place dst)
     bool done = false;
     if (tr_kernel_reaches(call->scope, dst))
         TR_TRY(call->packed->info.kind == TAILRACE_MEMORY_PINNED
-                   ? unpack_in_place(call, &done)
+                   ? unpack_from_pinned(call, &done)
                    : unpack_through_ring(call, &done));
     if (done)
         tr_route_add(TAILRACE_ROUTE_PACKED, call->packed->count * CHUNK);

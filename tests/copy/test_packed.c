@@ -93,7 +93,7 @@ PROCESS_TEST(from_pinned_memory_it_only_enqueues)
     if (current_device().backend == TAILRACE_BACKEND_HOST || current_device().integrated ||
         current_device().host_page_tables)
         skip_in_child();
-    const size_t bytes = TR_MIB + 4;
+    const size_t bytes = 13 * TR_MIB + 4; /* enough to pass through scratch memory */
     char *src = weight_bytes(bytes, TAILRACE_DTYPE_BFLOAT16, 1);
     tailrace_packed *packed = pack(src, bytes, TAILRACE_DTYPE_BFLOAT16, TAILRACE_MEMORY_PINNED);
     check_unpacks(packed, src, TAILRACE_MEMORY_DEVICE, 0); /* which loads the kernel */
