@@ -3,19 +3,13 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/read_ahead.h"
 #include "base/util.h"
 
-/* The hardware's prefetcher starts anew at each 4 KiB page, so the loops read ahead themselves.
- * They stop at the block's end: past it, the device may still be writing. */
+/* Short rows are prefetched this far ahead. */
 #define LINES_AHEAD 32
 
 #define MIN_RAGGED_ROW 512
-
-static inline void read_ahead(const void *line, size_t lines_left)
-{
-    if (lines_left > LINES_AHEAD)
-        __builtin_prefetch((const char *)line + LINES_AHEAD * TR_CACHE_LINE, 0, 2);
-}
 
 static bool always(void)
 {
@@ -41,8 +35,8 @@ __attribute__((target("avx2"))) static void stream_avx2(void *dst, const void *s
 {
     __m256i *to = dst;
     const __m256i_u *from = src;
-    for (; lines > 0; lines--, to += 2, from += 2) {
-        read_ahead(from, lines);
+    for (size_t line = 0; line < lines; line++, to += 2, from += 2) {
+        tr_read_ahead(src, line * TR_CACHE_LINE, lines * TR_CACHE_LINE);
         __m256i low = _mm256_loadu_si256(from);
         __m256i high = _mm256_loadu_si256(from + 1);
         _mm256_stream_si256(to, low);
@@ -55,8 +49,8 @@ __attribute__((target("avx512f"))) static void stream_avx512(void *dst, const vo
 {
     __m512i *to = dst;
     const char *from = src;
-    for (; lines > 0; lines--, to++, from += TR_CACHE_LINE) {
-        read_ahead(from, lines);
+    for (size_t line = 0; line < lines; line++, to++, from += TR_CACHE_LINE) {
+        tr_read_ahead(src, line * TR_CACHE_LINE, lines * TR_CACHE_LINE);
         _mm512_stream_si512(to, _mm512_loadu_si512(from));
     }
 }
@@ -72,8 +66,8 @@ static void stream_neon(void *dst, const void *src, size_t lines)
 {
     uint8_t *to = dst;
     const uint8_t *from = src;
-    for (; lines > 0; lines--, to += TR_CACHE_LINE, from += TR_CACHE_LINE) {
-        read_ahead(from, lines);
+    for (size_t line = 0; line < lines; line++, to += TR_CACHE_LINE, from += TR_CACHE_LINE) {
+        tr_read_ahead(src, line * TR_CACHE_LINE, lines * TR_CACHE_LINE);
         /* There is no intrinsic for a streaming store. */
         __asm__ volatile("stnp %q1, %q2, [%0]\n\t"
                          "stnp %q3, %q4, [%0, #32]"
@@ -111,6 +105,7 @@ static void stream_row(const tr_copy_loop *loop, char *dst, const char *src, siz
     size_t tail = head + lines * TR_CACHE_LINE;
     if (head > 0)
         memcpy(dst, src, head);
+    tr_read_ahead_begin(src + head, lines * TR_CACHE_LINE);
     loop->copy_lines(dst + head, src + head, lines);
     if (tail < bytes)
         memcpy(dst + tail, src + tail, bytes - tail);

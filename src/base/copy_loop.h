@@ -9,11 +9,11 @@
 typedef struct tr_copy_loop {
     const char *name;
     bool (*supported)(void); /* by this CPU and its kernel */
-    /* Whole cache lines to an aligned `dst`. NULL for the plain twin, which is memcpy. */
+    /* Whole cache lines to an aligned `dst`. NULL for the plain form, which is memcpy. */
     void (*copy_lines)(void *dst, const void *src, size_t lines);
 } tr_copy_loop;
 
-/* This build's loops, the preferred first. The last is the plain twin; NULL follows it. */
+/* This build's loops, the preferred first. The last is the plain form; NULL follows it. */
 extern const tr_copy_loop *const tr_copy_loops[];
 
 extern const tr_copy_loop tr_copy_loop_plain;

@@ -5,19 +5,14 @@
 #include "kernels/unpack_layout.h"
 #include "transform/vector.h"
 
-#define PIECE_BYTES (2 * TR_CACHE_LINE)
-#define PAGE_BYTES (4 * TR_KIB)
-#define PAGES_AHEAD 4
+#define PIECE_BYTES TR_READ_AHEAD_TURN
 
-/* For each piece of one group of pages, this asks for a piece of the next group, from each of its
- * pages in turn. A core gets more from memory that way than from one page after another. It runs on
- * into the next chunk, which is then at hand for its sample. */
+/* Unlike tr_read_ahead, it runs on into the next chunk, which is then at hand for its sample. */
 INLINE void read_ahead(uintptr_t address)
 {
-    const size_t group = PAGES_AHEAD * PAGE_BYTES, piece = address % group / PIECE_BYTES;
-    prefetch(address - address % group + group + piece % PAGES_AHEAD * PAGE_BYTES +
-                 piece / PAGES_AHEAD * PIECE_BYTES,
-             PIECE_BYTES);
+    const uintptr_t ahead = tr_pages_in_turn(address - address % PIECE_BYTES + TR_READ_AHEAD_GROUP);
+    tr_prefetch(ahead);
+    tr_prefetch(ahead + TR_CACHE_LINE);
 }
 
 /* Loads the high halves of as many values as fill a vector with them. Those of float32 have low

@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "base/read_ahead.h"
 #include "base/util.h"
 #include "transform/loops.h"
 
@@ -54,14 +55,6 @@ INLINE void store(void *dst, vector bytes, bool streaming)
         stream(dst, bytes);
     else
         memcpy(dst, &bytes, sizeof bytes);
-}
-
-/* The hardware's prefetcher starts anew at each 4 KiB page, so the loops read ahead themselves. */
-INLINE void prefetch(uintptr_t address, size_t bytes)
-{
-#pragma GCC unroll 4
-    for (size_t at = 0; at < bytes; at += TR_CACHE_LINE)
-        __builtin_prefetch((const void *)(address + at), 0, 2);
 }
 
 #if VECTOR_BYTES < 64

@@ -6,7 +6,7 @@
 #define ARENA (80 * TR_KIB)
 
 /* The whole arena is compared, so a byte written outside the range shows too. */
-static void compare_with_plain_twin(const char *name)
+static void compare_with_plain_form(const char *name)
 {
     const tr_copy_loop *const *loop = tr_copy_loops;
     while (*loop && strcmp((*loop)->name, name) != 0)
@@ -41,27 +41,27 @@ static void compare_with_plain_twin(const char *name)
     free(plain);
 }
 
-TEST(avx2_equals_its_twin)
+TEST(avx2_equals_plain)
 {
-    compare_with_plain_twin("avx2");
+    compare_with_plain_form("avx2");
 }
 
-TEST(avx512_equals_its_twin)
+TEST(avx512_equals_plain)
 {
-    compare_with_plain_twin("avx512");
+    compare_with_plain_form("avx512");
 }
 
-TEST(neon_equals_its_twin)
+TEST(neon_equals_plain)
 {
-    compare_with_plain_twin("neon");
+    compare_with_plain_form("neon");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(avx2_equals_its_twin),
-        cmocka_unit_test(avx512_equals_its_twin),
-        cmocka_unit_test(neon_equals_its_twin),
+        cmocka_unit_test(avx2_equals_plain),
+        cmocka_unit_test(avx512_equals_plain),
+        cmocka_unit_test(neon_equals_plain),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
