@@ -93,6 +93,32 @@ tailrace_status tailrace_tensors_load(tailrace_tensors *tensors, const size_t *i
                                       size_t count, const tailrace_batch_options *options,
                                       void **addresses, tailrace_buffer **buffer);
 
+/* A tensor or a slice of it, and where that goes. Fields that are zero ask for the whole tensor, as
+ * it is stored. Each of the four arrays has an entry for every dimension of the tensor. */
+typedef struct tailrace_tensor_part {
+    size_t struct_size; /* the same in every part of a call */
+    size_t index;       /* of the tensor */
+    void *dst;          /* the slice's first element, in memory of any kind */
+
+    const size_t *start;   /* the first index; NULL for 0 */
+    const size_t *shape;   /* how many indices, which may be 0; NULL for the tensor's shape */
+    const ptrdiff_t *step; /* from one index to the next, of either sign; NULL for 1 */
+    /* In bytes, as in tailrace_nd_range. NULL for no gaps, in the tensor's own order. */
+    const ptrdiff_t *dst_strides;
+
+    tailrace_dtype dtype; /* to convert to, as tailrace_memcpy_convert does */
+    /* `dst` is host memory that no stream is using. If every part says so, the stream is ignored
+     * and CUDA is not called, so the read takes no GPU memory and works in a forked child. */
+    bool on_host;
+} tailrace_tensor_part;
+
+/* Reads all parts as one job, which is complete on return. They are checked before any byte moves,
+ * and their destinations must not overlap. `progress` counts the bytes of the narrower type. Types
+ * of less than a byte can only be read whole. `options` may be NULL. */
+tailrace_status tailrace_tensors_read_parts(tailrace_tensors *tensors,
+                                            const tailrace_tensor_part *parts, size_t count,
+                                            const tailrace_batch_options *options);
+
 /* Saving writes a file as tailrace_file_create does: whole, or not at all. A tensor's `bytes` must
  * agree with its shape. A type or an order that the format lacks gives TAILRACE_ERROR_UNSUPPORTED.
  * `options` may be NULL; its `durable` is as for tailrace_file_commit. */

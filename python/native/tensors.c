@@ -17,34 +17,57 @@ static void destroy_tensors(PyObject *capsule)
         tailrace_tensors_close(PyCapsule_GetPointer(capsule, TENSORS));
 }
 
-static PyObject *describe_tensor(const tailrace_tensors *tensors, size_t index)
+static PyObject *describe_tensor(const tr_stored_tensor *stored, size_t swap_unit)
 {
-    tailrace_tensor tensor = {.struct_size = sizeof tensor};
-    const tailrace_status status = tailrace_tensors_get(tensors, index, &tensor);
-    if (status != TAILRACE_OK)
-        return tr_py_raise(status);
-    tr_py_extents shape = {.count = tensor.dimensions};
+    const tailrace_tensor *tensor = &stored->tensor;
+    tr_py_extents shape;
+    shape.count = tensor->dimensions;
     for (size_t i = 0; i < shape.count; i++)
-        shape.sizes[i] = tensor.shape[i];
-    return Py_BuildValue("sszNN", tensor.name, tailrace_dtype_name(tensor.dtype), tensor.descr,
-                         tr_py_from_extents(&shape), PyBool_FromLong(tensor.fortran_order));
+        shape.sizes[i] = tensor->shape[i];
+    return Py_BuildValue("sszNNnKn", tensor->name, tailrace_dtype_name(tensor->dtype),
+                         tensor->dtype == TAILRACE_DTYPE_OTHER ? tensor->descr : NULL,
+                         tr_py_from_extents(&shape), PyBool_FromLong(tensor->fortran_order),
+                         (Py_ssize_t)stored->file, (unsigned long long)stored->offset,
+                         (Py_ssize_t)swap_unit);
+}
+
+static PyObject *describe_metadata(const tr_pairs *pairs)
+{
+    PyObject *list = PyList_New((Py_ssize_t)pairs->count);
+    for (size_t i = 0; list && i < pairs->count; i++) {
+        PyObject *pair = Py_BuildValue("ss", pairs->items[i].key, pairs->items[i].value);
+        if (!pair || PyList_SetItem(list, (Py_ssize_t)i, pair) != 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *describe_files(const tailrace_tensors *tensors)
+{
+    PyObject *list = PyList_New((Py_ssize_t)tensors->files.count);
+    for (size_t i = 0; list && i < tensors->files.count; i++) {
+        tailrace_file *file = tensors->files.items[i];
+        PyObject *entry = Py_BuildValue("Ny", tr_py_from_file(file, false), file->name);
+        if (!entry || PyList_SetItem(list, (Py_ssize_t)i, entry) != 0)
+            Py_CLEAR(list);
+    }
+    return list;
 }
 
 static PyObject *describe_all(PyObject *owner, const tailrace_tensors *tensors)
 {
-    tailrace_tensors_info info = {.struct_size = sizeof info};
-    const tailrace_status status = tailrace_tensors_describe(tensors, &info);
-    if (status != TAILRACE_OK)
-        return tr_py_raise(status);
-    PyObject *list = PyList_New((Py_ssize_t)info.count);
-    for (size_t i = 0; list && i < info.count; i++) {
-        PyObject *tensor = describe_tensor(tensors, i);
+    const tr_catalog *catalog = &tensors->catalog;
+    PyObject *list = PyList_New((Py_ssize_t)catalog->tensors.count);
+    for (size_t i = 0; list && i < catalog->tensors.count; i++) {
+        const tr_stored_tensor *stored = &catalog->tensors.items[i];
+        PyObject *tensor = describe_tensor(stored, tensors->swap_unit);
         if (!tensor || PyList_SetItem(list, (Py_ssize_t)i, tensor) != 0)
             Py_CLEAR(list);
     }
-    const bool seekable = info.files == 0 || tensors->files.items[0]->seekable;
-    return Py_BuildValue("ONNN", owner, PyBool_FromLong(info.format == TAILRACE_FORMAT_NPY),
-                         PyBool_FromLong(seekable), list);
+    const bool seekable = tensors->files.count == 0 || tensors->files.items[0]->seekable;
+    return Py_BuildValue("ONNNNN", owner, PyBool_FromLong(tensors->format == TAILRACE_FORMAT_NPY),
+                         PyBool_FromLong(seekable), describe_files(tensors), list,
+                         describe_metadata(&catalog->metadata));
 }
 
 TR_PY_FUNCTION(tensors_open)
@@ -137,6 +160,85 @@ static tailrace_dtype find_dtype(const char *wanted)
             return dtype;
     }
     return TAILRACE_DTYPE_OTHER;
+}
+
+/* The arrays of one read, and the memory of their shapes and strides. */
+typedef struct reading {
+    tr_py_call call;
+    PyObject *progress;
+    tr_file_array *arrays;
+    size_t **axes;
+} reading;
+
+static bool parse_array(PyObject *item, tr_file_array *array, size_t **axes)
+{
+    unsigned long long offset;
+    const char *to = NULL;
+    const char *from = NULL;
+    tr_py_extents given[3]; /* the shape, and the strides in memory and in the file */
+    if (!PyArg_ParseTuple(item, "O&KO&O&|O&ssO&O&O&", tr_py_to_file, &array->file, &offset,
+                          tr_py_to_address, &array->dst, tr_py_to_size, &array->element_bytes,
+                          tr_py_to_size, &array->swap_unit, &to, &from, tr_py_to_extents, &given[0],
+                          tr_py_to_extents, &given[1], tr_py_to_extents, &given[2]))
+        return false;
+    array->offset = offset;
+    if (!from)
+        return true;
+    const size_t count = given[0].count;
+    *axes = tr_py_new(3 * (Py_ssize_t)count, sizeof **axes);
+    if (!*axes)
+        return false;
+    for (size_t i = 0; i < 3; i++)
+        memcpy(*axes + i * count, given[i].sizes, count * sizeof **axes);
+    array->conversion = (tr_conversion){find_dtype(to), find_dtype(from)};
+    if (array->conversion.to == array->conversion.from && strcmp(to, from) != 0) {
+        PyErr_Format(PyExc_TypeError, "there is no conversion from %s to %s", from, to);
+        return false;
+    }
+    array->dimensions = count;
+    array->shape = *axes;
+    array->dst_strides = (ptrdiff_t *)*axes + count;
+    array->src_strides = (ptrdiff_t *)*axes + 2 * count;
+    return true;
+}
+
+static bool report(size_t done, size_t count, void *user)
+{
+    reading *all = user;
+    if (!tr_py_progress(done, count, &all->call))
+        return false;
+    if (all->progress == Py_None)
+        return true;
+    PyEval_RestoreThread(all->call.thread);
+    PyObject *result = PyObject_CallFunction(all->progress, "n", (Py_ssize_t)done);
+    Py_XDECREF(result);
+    all->call.thread = PyEval_SaveThread();
+    return result != NULL;
+}
+
+TR_PY_FUNCTION(arrays_read)
+{
+    int device;
+    PyObject *list;
+    reading all;
+    tailrace_batch_options options = {sizeof options, .progress = report, .user = &all};
+    if (!PyArg_ParseTuple(args, "iO&O!O", &device, tr_py_to_address, &options.stream, &PyList_Type,
+                          &list, &all.progress))
+        return NULL;
+    const Py_ssize_t count = PyList_Size(list);
+    all.arrays = tr_py_new(count, sizeof *all.arrays);
+    all.axes = tr_py_new(count, sizeof *all.axes);
+    bool ok = all.arrays && all.axes;
+    for (Py_ssize_t i = 0; ok && i < count; i++)
+        ok = parse_array(PyList_GetItem(list, i), &all.arrays[i], &all.axes[i]);
+    ok = ok && TR_PY_RUN(&all.call, device,
+                         tr_file_read_arrays(all.arrays, (size_t)count, device == TR_PY_ANY_DEVICE,
+                                             &options));
+    for (Py_ssize_t i = 0; all.axes && i < count; i++)
+        PyMem_Free(all.axes[i]);
+    PyMem_Free((void *)all.axes);
+    PyMem_Free(all.arrays);
+    return ok ? Py_NewRef(Py_None) : NULL;
 }
 
 static bool parse_tensor(PyObject *item, contents *all, size_t index)
@@ -254,11 +356,8 @@ TR_PY_FUNCTION(npy_create)
 }
 
 PyMethodDef tr_py_tensors_methods[] = {
-    TR_PY_METHOD(npy_create),
-    TR_PY_METHOD(npy_locate),
-    TR_PY_METHOD(tensors_close),
-    TR_PY_METHOD(tensors_open),
-    TR_PY_METHOD(tensors_read),
-    TR_PY_METHOD(tensors_save),
-    {0},
+    TR_PY_METHOD(arrays_read),  TR_PY_METHOD(npy_create),
+    TR_PY_METHOD(npy_locate),   TR_PY_METHOD(tensors_close),
+    TR_PY_METHOD(tensors_open), TR_PY_METHOD(tensors_read),
+    TR_PY_METHOD(tensors_save), {0},
 };

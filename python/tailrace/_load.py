@@ -1,70 +1,65 @@
-"""Arrays in .npy and safetensors files."""
+"""`load`, and opening a file of tensors for the rest of the package.
 
-import ast
+    with open_tensors(path) as file:            # a TensorFile: .stored and .metadata
+        part = file.stored[0].sliced(np.s_[:, 4:8])
+        view = maker.empty(*part.shape_and_dtype())
+        read_parts([(part, view)], stream)      # None for host memory, without CUDA
+
+A `Stored` also says where it lies: `.source.path` and `.offset`. See `_stored.py`.
+"""
+
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from tailrace import _dtypes, _native
 from tailrace._array import host_like
 from tailrace._dtypes import DType
-from tailrace._errors import InvalidArgumentError, UnsupportedTypeError, add_name
+from tailrace._errors import InvalidArgumentError, add_name
 from tailrace._frameworks import Maker, check_framework
 from tailrace._overlap import require_agreement, sharing_memory
 from tailrace._protocols import view_of
+from tailrace._stored import Source, Stored, Target, TensorFile, list_stored, read_parts
 from tailrace._streams import Stream, choose_device, handle_of
-from tailrace._view import Shape, View
+from tailrace._view import Shape
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Keys = Iterable[str] | Callable[[str], bool]
+Slices = Mapping[str, Any] | Callable[[str, Shape], Any]
 
-
-class Stored(NamedTuple):
-    """A tensor in a file."""
-
-    number: int
-    name: str
-    type_name: str
-    descr: str | None
-    extents: Shape
-    fortran: bool
-
-    def shape_and_dtype(self) -> tuple[Shape, DType]:
-        if self.descr is not None:
-            layout = np.lib.format.descr_to_dtype(ast.literal_eval(self.descr))
-            return self.extents + layout.shape, _dtypes.from_numpy(layout.base)
-        if self.type_name == _dtypes.FLOAT4 and self.extents and self.extents[-1] % 2 == 0:
-            shape = (*self.extents[:-1], self.extents[-1] // 2)
-            return shape, _dtypes.from_name(_dtypes.FLOAT4_PAIR)
-        if self.type_name.startswith(("float4", "float6")):
-            raise UnsupportedTypeError(
-                f"{self.name!r} is {self.type_name}, which no array can hold"
-            )
-        return self.extents, _dtypes.from_name(self.type_name)
-
-
-class TensorFile(NamedTuple):
-    handle: object
-    npy: bool
-    seekable: bool
-    stored: list[Stored]
-
-
-Target = tuple[Stored, View]  # a tensor, and where it goes
+_FLOATS = ("float64", "float32", "float16", "bfloat16")
 
 
 @contextlib.contextmanager
 def open_tensors(path: Path) -> Iterator[TensorFile]:
-    handle, npy, seekable, listed = _native.tensors_open(os.fsencode(path))
+    handle, npy, seekable, files, listed, metadata = _native.tensors_open(os.fsencode(path))
     try:
-        yield TensorFile(
-            handle, npy, seekable, [Stored(n, *entry) for n, entry in enumerate(listed)]
-        )
+        sources = [Source(file, os.fsdecode(name)) for file, name in files]
+        yield TensorFile(handle, npy, seekable, list_stored(listed, sources), dict(metadata))
     finally:
         _native.tensors_close(handle)
+
+
+def _slice(stored: list[Stored], slices: Slices | None, path: Path) -> list[Stored]:
+    if slices is None:
+        return stored
+    if not callable(slices):
+        _select(stored, slices, path)
+    parts = []
+    for tensor in stored:
+        name = tensor.name
+        index = slices(name, tensor.shape) if callable(slices) else slices.get(name)
+        try:
+            parts.append(tensor if index is None else tensor.sliced(index))
+        except (IndexError, TypeError, ValueError) as error:
+            add_name(error, f"{os.fsdecode(path)}: tensor {name!r}")
+            raise
+    return parts
+
+
+def _cast(stored: DType, wanted: DType | None) -> DType:
+    return wanted if wanted and stored.name in _FLOATS else stored
 
 
 def _select(stored: list[Stored], keys: Keys | None, path: Path) -> list[Stored]:
@@ -82,22 +77,6 @@ def _select(stored: list[Stored], keys: Keys | None, path: Path) -> list[Stored]
     return [tensor for tensor in stored if tensor.name in wanted]
 
 
-def _read(file: TensorFile, targets: list[Target], stream: Stream) -> None:
-    """A target that is not laid out as the file is gets its tensor by way of the host."""
-    direct: list[tuple[int, int]] = []
-    for tensor, view in targets:
-        if view.is_dense(tensor.fortran):
-            direct.append((tensor.number, view.address))
-            continue
-        # The tensors before it are read with it, since a pipe cannot go back.
-        dense = host_like(view, tensor.fortran)
-        direct.append((tensor.number, dense.address))
-        _native.tensors_read(stream.device, stream.handle, file.handle, direct)
-        stream.copy([(view, dense)])
-        direct = []
-    _native.tensors_read(stream.device, stream.handle, file.handle, direct)
-
-
 def _fill(file: TensorFile, targets: list[Target], stream: Stream) -> None:
     """Tensors whose destinations share memory are compared on the host before they are written."""
     shared = sharing_memory([view for _, view in targets])
@@ -105,17 +84,18 @@ def _fill(file: TensorFile, targets: list[Target], stream: Stream) -> None:
     reads = [(t, pairs[n][1] if n in pairs else view) for n, (t, view) in enumerate(targets)]
     # The other tensors wait for the comparison, unless they come from a pipe.
     early = pairs if file.seekable else range(len(reads))
-    _read(file, [read for n, read in enumerate(reads) if n in early], stream)
+    read_parts([read for n, read in enumerate(reads) if n in early], stream)
     for a, b in shared:
         names = f"out[{targets[a][0].name!r}] and out[{targets[b][0].name!r}]"
         require_agreement(pairs[a], pairs[b], names, stream.handle)
-    _read(file, [read for n, read in enumerate(reads) if n not in early], stream)
+    read_parts([read for n, read in enumerate(reads) if n not in early], stream)
     for pair in pairs.values():
         stream.copy([pair])
 
 
-def _new_target(tensor: Stored, maker: Maker, path: Path) -> Target:
+def _new_target(tensor: Stored, maker: Maker, cast: DType | None, path: Path) -> Target:
     shape, dtype = tensor.shape_and_dtype()
+    dtype = _cast(dtype, cast)
     try:
         return tensor, maker.empty(shape, dtype, tensor.fortran)
     except (TypeError, ValueError, MemoryError) as error:
@@ -150,6 +130,8 @@ def load(
     framework: str | None = None,
     *,
     keys: Keys | None = None,
+    dtype: Any = None,
+    slices: Slices | None = None,
     device: Any = None,
     kind: str | None = None,
     out: Any = None,
@@ -164,6 +146,7 @@ def load(
     """
     check_framework(framework)
     handle = handle_of(stream)
+    cast = None if dtype is None else _dtypes.from_user(dtype)
     on_cpu = str(device) == "cpu"
     if kind is None:
         kind = "pageable" if on_cpu or framework == "numpy" else "device"
@@ -171,7 +154,7 @@ def load(
         raise InvalidArgumentError(f'the device "cpu" has no {kind} memory')
 
     with open_tensors(path) as file:
-        npy, stored = file.npy, file.stored
+        npy, stored = file.npy, _slice(file.stored, slices, path)
         if npy and keys is not None:
             raise InvalidArgumentError(
                 f"{os.fsdecode(path)} is a .npy file, whose one array has no key"
@@ -184,8 +167,11 @@ def load(
             _fill(file, targets, Stream.behind([view for _, view in targets], handle))
             return out
 
-        maker = Maker(framework, kind, choose_device(None if on_cpu else device, handle), False)
-        targets = [_new_target(tensor, maker, path) for tensor in _select(stored, keys, path)]
-        _read(file, targets, Stream.behind([view for _, view in targets], handle, maker.device))
+        plain = kind == "pageable" and handle is None and (on_cpu or device is None)
+        number = 0 if plain else choose_device(None if on_cpu else device, handle)
+        maker = Maker(framework, kind, number, False)
+        targets = [_new_target(t, maker, cast, path) for t in _select(stored, keys, path)]
+        views = [view for _, view in targets]
+        read_parts(targets, None if plain else Stream.behind(views, handle, maker.device))
     loaded = {tensor.name: maker.finish(view) for tensor, view in targets}
     return loaded[""] if npy else loaded

@@ -1,5 +1,6 @@
 target_sources(tailrace_objects PRIVATE
   access.c
+  arrays.c
   batch.c
   cache.c
   check.c
@@ -7,6 +8,7 @@ target_sources(tailrace_objects PRIVATE
   create.c
   direct.c
   file_copy.c
+  gather.c
   handle.c
   host_io.c
   map.c

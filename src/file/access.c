@@ -98,6 +98,26 @@ static tailrace_status skip_ahead(tr_file_access access)
     return TAILRACE_OK;
 }
 
+/* The first `*done` bytes are there already. */
+static tailrace_status read_rest(tr_file_access access, bool may_end, size_t *done)
+{
+    tailrace_file *file = access.file;
+    if (!file->seekable)
+        TR_TRY(skip_ahead(access));
+    if (file->seekable || file->passed == access.offset)
+        TR_TRY(read_until_end(access, done));
+    const uint64_t end = file->seekable ? access.offset + *done : file->passed;
+    if (*done < access.bytes && (!may_end || has_shrunk_to(file, end)))
+        return refuse_early_end(file, end);
+    return TAILRACE_OK;
+}
+
+void tr_file_count(tailrace_file *file, tr_file_tally tally)
+{
+    if (file->seekable)
+        atomic_fetch_add(tally.cold ? &file->cold_bytes : &file->warm_bytes, tally.bytes);
+}
+
 tailrace_status tr_file_get(tr_file_access access, size_t *got)
 {
     tailrace_file *file = access.file;
@@ -106,19 +126,36 @@ tailrace_status tr_file_get(tr_file_access access, size_t *got)
     size_t done = cold && access.may_be_direct ? tr_file_read_direct(range, access.padded) : 0;
     if (done > 0)
         atomic_fetch_add(&file->direct_bytes, done);
-
-    if (!file->seekable)
-        TR_TRY(skip_ahead(access));
-    if (file->seekable || file->passed == access.offset)
-        TR_TRY(read_until_end(access, &done));
-    if (file->seekable)
-        atomic_fetch_add(cold ? &file->cold_bytes : &file->warm_bytes, done);
-
-    const uint64_t end = file->seekable ? access.offset + done : file->passed;
-    if (done < access.bytes && (!got || has_shrunk_to(file, end)))
-        return refuse_early_end(file, end);
-    if (got)
+    const tailrace_status status = read_rest(access, got != NULL, &done);
+    tr_file_count(file, (tr_file_tally){done, cold});
+    if (got && status == TAILRACE_OK)
         *got = done;
+    return status;
+}
+
+tailrace_status tr_file_get_tallied(tr_file_access access, tr_file_tally *tally)
+{
+    if (tally->bytes == 0)
+        tally->cold = tr_file_is_cold(access.file, access.offset + access.bytes / 2);
+    tally->bytes += access.bytes;
+    return read_rest(access, false, &(size_t){0});
+}
+
+/* Whatever the one call leaves is read piece by piece, which meets the same error if there was one.
+ */
+tailrace_status tr_file_scatter(tailrace_file *file, uint64_t offset, const struct iovec *pieces,
+                                size_t count)
+{
+    tr_file_tally tally = {.cold = tr_file_is_cold(file, offset)};
+    const ssize_t got = preadv(file->fd, pieces, (int)count, (off_t)(file->base + offset));
+    for (const struct iovec *piece = pieces; piece < pieces + count; piece++) {
+        const tr_file_access access = {file, offset + tally.bytes, piece->iov_base,
+                                       .bytes = piece->iov_len};
+        size_t done = tr_min(tr_minus(got < 0 ? 0 : (size_t)got, tally.bytes), access.bytes);
+        TR_TRY(read_rest(access, false, &done));
+        tally.bytes += done;
+    }
+    tr_file_count(file, tally);
     return TAILRACE_OK;
 }
 

@@ -1,4 +1,6 @@
 /* The public reads and writes. Each waits for its stream, then finds out what its memory is. */
+#include "file/batch.h"
+
 #include <stdlib.h>
 
 #include "backend/stream.h"
@@ -8,7 +10,6 @@
 #include "file/access.h"
 #include "file/handle.h"
 #include "file/host_io.h"
-#include "file/move.h"
 
 /* A range in the same allocation as `before`, which may be NULL, needs no call to the driver. */
 static tailrace_status locate(const tr_file_batch *b, tailrace_file_range range,
@@ -16,6 +17,10 @@ static tailrace_status locate(const tr_file_batch *b, tailrace_file_range range,
 {
     if (!range.file)
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "a range's file is NULL");
+    if (!b->scope) {
+        *located = (tr_located_range){.range = range};
+        return TAILRACE_OK;
+    }
     const size_t distance =
         before ? (uintptr_t)range.address - (uintptr_t)before->range.address : 0;
     if (before && before->on_device && range.bytes <= tr_minus(before->extent, distance)) {
@@ -36,10 +41,9 @@ static tailrace_status await_turn(const tr_file_batch *b)
     return b->scope->backend->stream_await_turn(b->stream);
 }
 
-static tailrace_status move_in_scope(tr_file_batch *b, const tailrace_file_range *ranges,
-                                     size_t count, tr_located_range *located)
+static tailrace_status locate_and_move(tr_file_batch *b, const tailrace_file_range *ranges,
+                                       size_t count, tr_located_range *located)
 {
-    TR_TRY(await_turn(b));
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         if (ranges[i].bytes > 0)
@@ -47,6 +51,20 @@ static tailrace_status move_in_scope(tr_file_batch *b, const tailrace_file_range
         kept += ranges[i].bytes > 0;
     }
     return kept > 0 ? tr_file_batch_move(b, located, kept) : TAILRACE_OK;
+}
+
+tailrace_status tr_file_batch_run(tr_file_batch *b, const tailrace_file_range *ranges, size_t count)
+{
+    if (b->scope)
+        TR_TRY(await_turn(b));
+    if (count == 0)
+        return TAILRACE_OK;
+    tr_located_range *located = reallocarray(NULL, count, sizeof *located);
+    if (!located)
+        return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a batch of %zu", count);
+    const tailrace_status status = locate_and_move(b, ranges, count, located);
+    free(located);
+    return status;
 }
 
 static tailrace_status move_batch(const tailrace_file_range *ranges, size_t count,
@@ -64,12 +82,7 @@ static tailrace_status move_batch(const tailrace_file_range *ranges, size_t coun
                        .reading = reading,
                        .meter = {.progress = wanted.progress, .user = wanted.user}};
     TR_TRY(tr_stream_enter(wanted.stream, &scope, &b.stream));
-    tr_located_range *located = reallocarray(NULL, count, sizeof *located);
-    const tailrace_status status =
-        located ? move_in_scope(&b, ranges, count, located)
-                : TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a batch of %zu", count);
-    free(located);
-    return tr_leave(&scope, status);
+    return tr_leave(&scope, tr_file_batch_run(&b, ranges, count));
 }
 
 tailrace_status tailrace_file_read_batch(const tailrace_file_range *ranges, size_t count,

@@ -14,6 +14,8 @@
 /* Reading over a gap of this size costs less than a second read. */
 #define MAX_READ_GAP (16 * TR_KIB)
 
+#define MAX_PIECES 1024 /* of one call: IOV_MAX */
+
 #define COLD_SAMPLES 4
 
 static tailrace_status access_file(const tr_file_batch *b, tr_segment part, char *address,
@@ -29,23 +31,66 @@ static tailrace_status access_file(const tr_file_batch *b, tr_segment part, char
     return b->reading ? tr_file_get(access, NULL) : tr_file_put(access);
 }
 
-/* With no staging area, the two lists match one to one, and the second gives the addresses. */
-static tailrace_status move_on_cpu(const void *contents, tr_section section,
+static tailrace_status move_staged(const void *contents, tr_section section,
                                    const tr_copy_loop *loop)
 {
     (void)loop;
     const tr_file_batch *b = contents;
+    tr_segment part;
+    char *staged;
+    for (tr_segment_walk walk = tr_segments_walk(&b->in_files, section);
+         tr_segment_next(&walk, &part, &staged);)
+        TR_TRY(access_file(b, part, staged, true));
+    return TAILRACE_OK;
+}
+
+/* Parts that are neighbours in a file, and where each goes in host memory. */
+typedef struct neighbours {
+    tr_segment in_file;
+    size_t count;
+    struct iovec pieces[MAX_PIECES];
+} neighbours;
+
+static tailrace_status move_neighbours(const tr_file_batch *b, neighbours *n)
+{
+    const size_t count = n->count;
+    n->count = 0;
+    if (count > 1)
+        return tr_file_scatter(n->in_file.file, n->in_file.position, n->pieces, count);
+    return count > 0 ? access_file(b, n->in_file, n->pieces->iov_base, false) : TAILRACE_OK;
+}
+
+/* The two lists match one to one, and the second gives the addresses. Reads share calls, and drop
+ * the gaps between them. */
+static tailrace_status move_unstaged(const void *contents, tr_section section,
+                                     const tr_copy_loop *loop)
+{
+    (void)loop;
+    const tr_file_batch *b = contents;
+    tr_segment_walk files = tr_segments_walk(&b->in_files, section);
     tr_segment_walk memory = tr_segments_walk(&b->in_memory, section);
+    char dropped[MAX_READ_GAP];
+    neighbours n;
+    n.count = 0;
     tr_segment part;
     tr_segment in_memory;
-    char *address;
-    for (tr_segment_walk walk = tr_segments_walk(&b->in_files, section);
-         tr_segment_next(&walk, &part, &address);) {
-        if (!section.staged && tr_segment_next(&memory, &in_memory, &address))
-            address = tr_segment_address(in_memory);
-        TR_TRY(access_file(b, part, address, section.staged != NULL));
+    char *unused;
+    while (tr_segment_next(&files, &part, &unused) &&
+           tr_segment_next(&memory, &in_memory, &unused)) {
+        const uint64_t gap = n.count > 0 && part.file == n.in_file.file
+                                 ? part.position - (n.in_file.position + n.in_file.bytes)
+                                 : UINT64_MAX;
+        if (b->reading && part.file->seekable && gap <= MAX_READ_GAP && n.count + 2 <= MAX_PIECES) {
+            if (gap > 0)
+                n.pieces[n.count++] = (struct iovec){dropped, gap};
+            n.in_file.bytes += gap + part.bytes;
+        } else {
+            TR_TRY(move_neighbours(b, &n));
+            n.in_file = part;
+        }
+        n.pieces[n.count++] = (struct iovec){tr_segment_address(in_memory), part.bytes};
     }
-    return TAILRACE_OK;
+    return move_neighbours(b, &n);
 }
 
 static tailrace_status move_on_link(const void *contents, const tr_backend *backend,
@@ -111,7 +156,7 @@ static tailrace_status move_alike(tr_file_batch *b, const tr_located_range *rang
     tr_transfer transfer = {.upload = b->reading,
                             .stream = b->stream,
                             .meter = &b->meter,
-                            .on_cpu = move_on_cpu,
+                            .on_cpu = ranges->on_device ? move_staged : move_unstaged,
                             .on_link = move_on_link,
                             .contents = b};
     list_ranges(b, ranges, count, &transfer);

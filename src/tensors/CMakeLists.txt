@@ -3,6 +3,7 @@ target_sources(tailrace_objects PRIVATE
   header.c
   model_config.c
   open.c
+  parts.c
   read.c
   save.c
   tensors.c)

@@ -50,6 +50,13 @@ tailrace_status tr_tensors_at(const tailrace_tensors *tensors, size_t index,
     return TAILRACE_OK;
 }
 
+tr_file_array tr_tensors_whole(const tailrace_tensors *tensors, const tr_stored_tensor *stored,
+                               void *dst)
+{
+    return (tr_file_array){tensors->files.items[stored->file], stored->offset, dst,
+                           stored->tensor.bytes, .swap_unit = tensors->swap_unit};
+}
+
 tailrace_status tailrace_tensors_get(const tailrace_tensors *tensors, size_t index,
                                      tailrace_tensor *tensor)
 {

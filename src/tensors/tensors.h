@@ -5,6 +5,7 @@
 #include <tailrace/file.h>
 #include <tailrace/tensors.h>
 
+#include "file/arrays.h"
 #include "formats/catalog.h"
 
 struct tailrace_tensors {
@@ -22,6 +23,11 @@ tailrace_status tr_tensors_open_watched(const char *path, tailrace_progress *pro
 /* Refuses an index past the last tensor. */
 tailrace_status tr_tensors_at(const tailrace_tensors *tensors, size_t index,
                               const tr_stored_tensor **stored);
+
+/* Where the tensor lies: its file, which is open as long as `tensors` is, and its offset there. The
+ * result reads all of it to `dst`, as one element. */
+tr_file_array tr_tensors_whole(const tailrace_tensors *tensors, const tr_stored_tensor *stored,
+                               void *dst);
 
 /* How much of a tensor to take at a time when it must pass through host memory. No element that
  * needs swapping straddles two such parts. */

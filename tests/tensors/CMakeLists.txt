@@ -1,4 +1,5 @@
 tailrace_add_c_test(tensors ON host discrete jetson-orin gpu)
+tailrace_add_c_test(parts ON host discrete jetson-orin gpu)
 tailrace_add_c_test(open)
 
 if(NOT CMAKE_CROSSCOMPILING)
