@@ -1,5 +1,4 @@
-/* Decide, then move: how a copy will go, as a pure function of the device, the host and the copy.
- */
+/* How a copy will go, as a pure function of the device, the host and the copy. */
 #ifndef TR_ENGINE_PLAN_H
 #define TR_ENGINE_PLAN_H
 
@@ -27,7 +26,7 @@ typedef struct tr_copy_request {
     bool cold_source;         /* its pages are not in memory: a mapped file, as a rule */
 
     size_t variant;  /* 0 is the best guess, and stands in for any that the copy lacks */
-    bool can_demote; /* the host can */
+    bool can_demote; /* the CPU has cldemote */
 } tr_copy_request;
 
 /* A thread copies a block at a time; the driver is handed a piece, which is whole blocks. */
@@ -40,8 +39,8 @@ typedef struct tr_copy_plan {
     size_t max_piece_bytes;
     /* An upload this far ahead of the link goes over to ordinary stores; 0 for never. */
     size_t caching_lead_bytes;
-    bool streaming;  /* stores that bypass the cache */
-    bool demotes;    /* a thread pushes its block of the window to the shared cache when done */
+    bool streaming; /* stores that bypass the cache */
+    bool demotes; /* a thread pushes its block of the staging area to the shared cache when done */
     bool read_ahead; /* ask for a block of the source at once, and not fault by fault */
     bool may_block;  /* its tasks may wait for storage */
     size_t variant;  /* which of the variants this is */
@@ -60,15 +59,15 @@ typedef struct tr_file_request {
     bool cold;
 } tr_file_request;
 
-/* The driver cannot take a file. Where the route is one of its, the window is ordinary memory. */
+/* For a transfer to or from a file. A route that would hand a copy to the driver means here that
+ * the staging area is ordinary memory. The same holds for the next two. */
 tr_copy_plan tr_plan_file(const tailrace_device_info *device, size_t threads,
                           const tr_file_request *request);
 
-/* Nor can it take a strided array, which the team gathers into the window or scatters from it. */
+/* For strided arrays and rows, which the team gathers into the staging area or scatters from it. */
 tr_copy_plan tr_plan_gather(const tailrace_device_info *device, size_t threads, size_t bytes);
 
-/* Nor one whose elements are converted or unpacked. `device` is NULL if both ends are the host's.
- */
+/* For elements that are converted or unpacked. `device` is NULL if both ends are the host's. */
 tr_copy_plan tr_plan_convert(const tailrace_device_info *device, size_t threads, size_t bytes);
 
 typedef struct tr_plan_text {

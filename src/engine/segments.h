@@ -45,14 +45,14 @@ typedef struct tr_segment_walk {
 
 tr_segment_walk tr_segments_walk(const tr_segment_list *list, tr_section section);
 
-/* `packed` is the part's place in the section. */
+/* `staged` is the part's place in the section. */
 bool tr_segment_next(tr_segment_walk *walk, tr_segment *part, char **staged);
 
 /* Adds a copy to the list, which is enqueued first if it is full. */
 tailrace_status tr_copies_add(tr_copy_list *copies, const tr_backend *backend,
                               tailrace_copy_range copy, void *stream);
 
-/* Enqueues the copies between a section and the device memory that the list lists. */
+/* Enqueues the copies between a section and the device memory of the segments. */
 tailrace_status tr_segments_enqueue(const tr_segment_list *list, const tr_backend *backend,
                                     tr_section section, bool upload, void *stream);
 

@@ -7,13 +7,14 @@
 #include "engine/bounce.h"
 #include "engine/route.h"
 
-/* One piece moving and two behind it keep the link busy while the caller looks away. */
+/* One piece moving and two behind it keep the link busy while the calling thread copies a block. */
 #define MAX_PIECES 3
 
-/* A window of fewer blocks could not keep the team and the link busy together. */
+/* A staging area of fewer blocks could not keep the team and the link busy together. */
 #define MIN_STAGING_BLOCKS 4
 
-/* An upload's piece grows with its distance from the nearer end, up to a few of the least. */
+/* An upload's shortest piece grows with its distance from the nearer end of the copy, up to a few
+ * times the plan's shortest. */
 #define DISTANCE_PER_PIECE 32
 #define MAX_PIECE_GROWTH 4
 
@@ -82,16 +83,16 @@ static size_t pieces_in_flight(const staging *s)
     return s->pieces_sent - s->pieces_landed;
 }
 
-/* The most blocks that the next piece can have: it cannot wrap round the window. */
+/* The most blocks that the next piece can have: it cannot wrap round the staging area. */
 static size_t longest_piece(const staging *s)
 {
     size_t to_wrap = s->staging_blocks - s->sent % s->staging_blocks;
     return tr_min(tr_min(s->max_piece, to_wrap), s->blocks.count - s->sent);
 }
 
-/* Whatever has been filled goes up, so pieces grow by themselves as the team gets ahead of the
- * link. Near either end of the copy, an idle link gets even a single block. In between that would
- * gain nothing, and the driver's calls would take a quarter of this thread's time from copying. */
+/* All blocks that are filled go up as one piece, so pieces grow as the team gets ahead of the link.
+ * Near either end of the copy, an idle link gets even a single block. In between, such short pieces
+ * would gain nothing, and the driver's calls would take a quarter of this thread's time. */
 static size_t next_upload_piece(const staging *s, size_t filled)
 {
     size_t longest = longest_piece(s);
@@ -114,7 +115,7 @@ static size_t next_download_piece(const staging *s, size_t drained)
 
 /* Hosts differ threefold in what a thread can copy, and threads beyond those that the link needs
  * slow it down: an upload's reads compete with their bursts of stores, and their caches keep lines
- * that a download must take back. So the team is sized by how it stands against the link. */
+ * that a download must take back. So the team shrinks as it gets ahead of the link. */
 static size_t threads_needed(const staging *s, size_t copied)
 {
     size_t quarter = s->staging_blocks / MIN_STAGING_BLOCKS;
@@ -194,8 +195,8 @@ static tailrace_status run(staging *s)
         else if (pieces_in_flight(s) > 0)
             TR_TRY(poll_oldest_piece(s, &progress));
 
-        /* Only a wait for the team is worth the core. Given away during a wait for the link, it
-         * would stay with a busy program for a whole time slice. */
+        /* The core is offered to others only while this thread waits for the team. During a wait
+         * for the link, a busy program that took it would keep it for a whole time slice. */
         if (progress || tr_tasks_help(&s->tasks) || pieces_in_flight(s) > 0)
             turns = 0;
         else
@@ -203,7 +204,7 @@ static tailrace_status run(staging *s)
     }
 }
 
-/* After a failure, the stream may still be using the window. */
+/* After a failure, the stream may still be using the staging area. */
 static tailrace_status pass_through(const tr_scope *scope, const tr_transfer *transfer,
                                     const tr_copy_plan *plan, char *area, size_t staging_bytes)
 {
@@ -220,7 +221,7 @@ static tailrace_status pass_through(const tr_scope *scope, const tr_transfer *tr
         .backend = scope->backend,
     };
     tr_blocks_init(&s.blocks, transfer, block_bytes);
-    /* A copy that wraps must leave the team part of the window to work on. */
+    /* A copy that wraps must leave the team part of the staging area to work on. */
     size_t share =
         s.blocks.count > s.staging_blocks ? s.staging_blocks / MIN_STAGING_BLOCKS : SIZE_MAX;
     s.max_piece = tr_clamp(plan->max_piece_bytes / block_bytes, 1, share);

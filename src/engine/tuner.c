@@ -7,7 +7,7 @@
 
 #define SIZE_CLASSES 8 /* from TR_PLAN_MIN_VARIED on; the last has no upper end */
 
-/* A rival is at most a third slower, so at the longest its stints cost under 1%. */
+/* A rival is at most a third slower, so at the longest its trials cost under 1%. */
 #define FIRST_PATIENCE 2
 #define MAX_PATIENCE 32
 
@@ -38,7 +38,7 @@ static size_t choose_next(tr_tuner *tuner, size_t variants)
         if (tuner->rates[variant] > tuner->rates[leader])
             leader = variant;
     }
-    /* A new leader may owe its place to one disturbed stint, so it is soon challenged. */
+    /* A new leader may owe its place to one disturbed trial, so it is soon challenged. */
     if (leader != tuner->leader || tuner->patience == 0) {
         tuner->last_rival = (tuner->leader + variants - 1) % variants;
         tuner->leader = leader;
@@ -56,7 +56,8 @@ static size_t choose_next(tr_tuner *tuner, size_t variants)
     return tuner->last_rival;
 }
 
-/* A disturbance only ever slows a copy, so good news is believed at once and bad news by and by. */
+/* A disturbance only ever slows a copy, so a higher rate counts at once, and a lower one
+ * only in part. */
 static double updated(double rate, double seen)
 {
     return seen > rate ? seen : rate + (seen - rate) / 4;
@@ -67,14 +68,14 @@ void tr_tuner_learn(tr_tuner *tuner, size_t variant, size_t variants, size_t byt
     if (atomic_exchange(&tuner->learning, true))
         return;
     if (variant == atomic_load(&tuner->current)) {
-        tuner->stint_bytes += bytes;
-        tuner->stint_seconds += seconds;
+        tuner->trial_bytes += bytes;
+        tuner->trial_seconds += seconds;
     }
-    if (tuner->stint_bytes >= TR_TUNER_STINT_BYTES) {
+    if (tuner->trial_bytes >= TR_TUNER_TRIAL_BYTES) {
         tuner->rates[variant] =
-            updated(tuner->rates[variant], (double)tuner->stint_bytes / tuner->stint_seconds);
-        tuner->stint_bytes = 0;
-        tuner->stint_seconds = 0;
+            updated(tuner->rates[variant], (double)tuner->trial_bytes / tuner->trial_seconds);
+        tuner->trial_bytes = 0;
+        tuner->trial_seconds = 0;
         atomic_store(&tuner->current, choose_next(tuner, variants));
     }
     atomic_store(&tuner->learning, false);

@@ -1,9 +1,9 @@
-/* Which stores and which window suit a copy differs by host and by size, so real copies try a
+/* Which stores and which staging area suit a copy differs by host and by size, so real copies try a
  * plan's variants, and the fastest is kept. Nothing outlives the process.
  *
- * A variant serves a stint of copies, as it leaves the caches in a state that affects the next.
- * Each gets a stint at first. Then the leader's rivals get one ever more rarely, which is how a
- * host whose neighbours come and go is followed. */
+ * A trial is a run of copies by one variant, since each leaves the caches in a state that affects
+ * the next copy. Every variant gets a trial at first. After that the slower ones get one ever more
+ * rarely, so the choice still follows a host whose load changes. */
 #ifndef TR_ENGINE_TUNER_H
 #define TR_ENGINE_TUNER_H
 
@@ -11,7 +11,7 @@
 
 #include "engine/plan.h"
 
-#define TR_TUNER_STINT_BYTES (64 * TR_MIB)
+#define TR_TUNER_TRIAL_BYTES (64 * TR_MIB)
 
 /* What a tuner chooses among. */
 typedef enum tr_tuned {
@@ -26,11 +26,11 @@ typedef struct tr_tuner {
     atomic_size_t current; /* the variant that copies are to take */
     atomic_bool learning;  /* a lock that nobody waits for, over the rest */
     double rates[TR_PLAN_MAX_VARIANTS];
-    size_t stint_bytes;
-    double stint_seconds;
+    size_t trial_bytes;
+    double trial_seconds;
     size_t leader;
     size_t last_rival;
-    size_t patience; /* the leader's stints between two of its rivals' */
+    size_t patience; /* the leader's trials between two of its rivals' */
     size_t waited;
 } tr_tuner;
 

@@ -10,7 +10,7 @@
 #include "support/sysroot.h"
 
 #define TASKS (3 * TR_TASKS_AHEAD + 7)
-#define OWNERS 70 /* more than the team has desks for */
+#define OWNERS 70 /* more than the team has slots for */
 
 static void count_run(void *runs, size_t index)
 {

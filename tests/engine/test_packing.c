@@ -102,8 +102,8 @@ PROCESS_TEST(the_tuner_drops_it_while_plain_copies_are_faster)
     start("on");
     char *src = weight_bytes(BYTES, TAILRACE_DTYPE_BFLOAT16, 1);
     tr_tuner *tuner = tr_tuner_find(0, TR_TUNE_PACKING, BYTES);
-    tr_tuner_learn(tuner, 0, 2, TR_TUNER_STINT_BYTES, 2);
-    tr_tuner_learn(tuner, 1, 2, TR_TUNER_STINT_BYTES, 1);
+    tr_tuner_learn(tuner, 0, 2, TR_TUNER_TRIAL_BYTES, 2);
+    tr_tuner_learn(tuner, 1, 2, TR_TUNER_TRIAL_BYTES, 1);
     assert_int_equal(upload(src, BYTES, 0), 0);
     free(src);
 }

@@ -37,13 +37,13 @@ TEST(the_fastest_variant_is_found_and_followed_when_the_host_changes)
     }
 }
 
-TEST(a_copy_that_began_in_an_earlier_stint_does_not_count)
+TEST(a_copy_that_began_in_an_earlier_trial_does_not_count)
 {
     tr_tuner tuner = {0};
-    tr_tuner_learn(&tuner, 0, 2, TR_TUNER_STINT_BYTES, 1);
+    tr_tuner_learn(&tuner, 0, 2, TR_TUNER_TRIAL_BYTES, 1);
     assert_int_equal(tuner.current, 1);
-    tr_tuner_learn(&tuner, 0, 2, TR_TUNER_STINT_BYTES, 1e-3);
-    tr_tuner_learn(&tuner, 1, 2, TR_TUNER_STINT_BYTES, 0.5);
+    tr_tuner_learn(&tuner, 0, 2, TR_TUNER_TRIAL_BYTES, 1e-3);
+    tr_tuner_learn(&tuner, 1, 2, TR_TUNER_TRIAL_BYTES, 0.5);
     assert_int_equal(tuner.leader, 1);
 }
 
@@ -72,7 +72,7 @@ int main(void)
     setenv("TAILRACE_THREADS", "8", 1); /* the fewest that have every variant */
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_fastest_variant_is_found_and_followed_when_the_host_changes),
-        cmocka_unit_test(a_copy_that_began_in_an_earlier_stint_does_not_count),
+        cmocka_unit_test(a_copy_that_began_in_an_earlier_trial_does_not_count),
         cmocka_unit_test(real_copies_try_every_variant_and_each_is_exact),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,13 +4,13 @@
 
 #include "base/list.h"
 
-typedef struct tr_section {
+typedef struct tr_period {
     double start, end;
     double earlier; /* the length of all before it */
-} tr_section;
+} tr_period;
 
 typedef struct tr_cover {
-    TR_LIST(tr_section) stretches;
+    TR_LIST(tr_period) periods;
 } tr_cover;
 
 /* False if memory runs out. */
