@@ -1,11 +1,12 @@
-"""Feeds a training loop: the next batches travel while the GPU works on this one."""
+"""Feeds a training loop: each batch arrives on the device, without waiting for the GPU's work."""
 
 # mypy: disable-error-code="import-not-found"
 
 import torch
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import TensorDataset
 
 import tailrace
+from tailrace.torch import DataLoader  # in place of PyTorch's
 
 device = "cuda" if tailrace.has_gpu() else "cpu"
 torch.manual_seed(0)
@@ -16,7 +17,7 @@ model = torch.nn.Linear(256, 1, device=device)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
 
 for epoch in range(3):
-    for x, y in tailrace.prefetch(loader):  # in place of pin_memory=True and .to(device)
+    for x, y in loader:  # no pin_memory=True, and no .to(device)
         loss = torch.nn.functional.mse_loss(model(x), y)
         optimizer.zero_grad()
         loss.backward()

@@ -1,12 +1,16 @@
 """Moving a training batch to the device, with the result that its `.to(device)` would give.
 
-Plain arrays go as one job. Whatever has a meaning beyond its bytes is moved by its own `.to`.
+Small tensors go as one copy, and the other plain arrays as one job. Whatever has a meaning beyond
+its bytes is moved by its own `.to`.
 """
 
 import contextlib
 import dataclasses
+import functools
 import sys
+import threading
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,8 +19,8 @@ from tailrace import _tree
 from tailrace._copy import job_into_new
 from tailrace._frameworks import Maker
 from tailrace._protocols import framework_of, is_array
+from tailrace._small_fields import Field, FieldUploader, SmallFields, filled
 from tailrace._streams import Stream, has_gpu
-from tailrace._transfer import Job
 
 
 class _Moved:
@@ -49,27 +53,54 @@ def _moves_itself(node: Any) -> bool:
 
 
 class BatchMover:
-    """Make it on the thread that uses the batches. `job` may then be called on another."""
+    """Make it on the thread that uses the batches. `send` may then be called on another."""
 
-    def __init__(self, device: int, framework: str | None) -> None:
-        self.stream = Stream.create(device)
+    def __init__(
+        self, device: int, framework: str | None, moves: Callable[[Any], bool] = _is_numeric_array
+    ) -> None:
+        """Arrays that `moves` rejects stay where they are."""
+        self.device = device
+        self._stream = Stream.create(device)
         self._framework = framework
+        self._moves = moves
+        self._uploader = FieldUploader(device)
         self._warned: set[type] = set()
         self._device: Any = f"cuda:{device}" if has_gpu() else "cpu"
+        self._users_thread = threading.get_ident()
         self._users_stream = None
         if torch := sys.modules.get("torch"):
             self._device = torch.device(self._device)
             if has_gpu() and torch.cuda.is_initialized():
                 self._users_stream = torch.cuda.current_stream(device)
 
-    def job(self, batch: Any) -> Job:
-        """The job that copies the batch's plain arrays. The rest has been moved on return."""
-        if self._framework in (None, "torch"):
-            batch = _tree.transform(batch, "batch", self._move_by_its_own_to, _moves_itself)
-        device, stream, _ = self.stream
-        job = job_into_new(batch, "batch", stream, device, self._maker_for, _is_numeric_array)
-        finish = job.finish
-        return dataclasses.replace(job, finish=lambda: _tree.transform(finish(), "batch", _unhide))
+    def send(self, batch: Any) -> Callable[[], Any]:
+        """Copies the batch, whose memory may then be reused. It may be `SmallFields` already.
+
+        Call the result on the thread that uses the batch, to get it.
+        """
+        if self._framework not in (None, "torch"):
+            return self._send_arrays(batch)
+        if type(batch) is not SmallFields and hasattr(sys.modules.get("torch"), "Tensor"):
+            batch = SmallFields(batch)
+        fields = batch if type(batch) is SmallFields else None
+        if fields:
+            if fields.is_whole:
+                return lambda: filled(fields.outline, self._uploader.upload(fields))
+            batch, fields.outline = fields.outline, None  # the result must hold no source
+        take_out = functools.partial(self._take_out, fields)
+        finish = self._send_arrays(_tree.transform(batch, "batch", take_out, _moves_itself))
+
+        def put_back() -> Any:
+            tensors = self._uploader.upload(fields) if fields else []
+            return _tree.transform(finish(), "batch", functools.partial(_put_back, tensors))
+
+        return put_back
+
+    def _send_arrays(self, batch: Any) -> Callable[[], Any]:
+        stream = self._stream.handle
+        job = job_into_new(batch, "batch", stream, self.device, self._maker_for, self._moves)
+        dataclasses.replace(job, finish=lambda: None).run()
+        return job.finish
 
     def _maker_for(self, array: Any, device: int) -> Maker:
         strides = None
@@ -78,12 +109,16 @@ class BatchMover:
         framework = self._framework or framework_of(array)
         return Maker(framework, "device", device, ahead=True, strides=strides)
 
-    def _move_by_its_own_to(self, leaf: Any, path: str) -> Any:
-        if not _moves_itself(leaf):
-            return leaf
+    def _take_out(self, fields: SmallFields | None, leaf: Any, path: str) -> Any:
+        """Puts a stand-in for what the job is not to copy."""
+        if _moves_itself(leaf):
+            return self._move_by_its_own_to(leaf, path)
+        return fields.take(leaf) if fields and framework_of(leaf) == "torch" else leaf
+
+    def _move_by_its_own_to(self, leaf: Any, path: str) -> _Moved:
         with contextlib.ExitStack() as scope:
             # PyTorch reuses memory in the order of the stream that it was allocated on.
-            if self._users_stream is not None:
+            if self._users_stream is not None and threading.get_ident() != self._users_thread:
                 scope.enter_context(sys.modules["torch"].cuda.stream(self._users_stream))
             try:
                 moved = leaf.to(self._device)
@@ -101,5 +136,7 @@ class BatchMover:
             warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-def _unhide(leaf: Any, _: str) -> Any:
+def _put_back(tensors: list[Any], leaf: Any, _: str) -> Any:
+    if type(leaf) is Field:
+        return tensors[leaf]
     return leaf.value if isinstance(leaf, _Moved) else leaf

@@ -1,7 +1,6 @@
 """Batches that are on the device before they are asked for."""
 
 import atexit
-import math
 import operator
 import os
 import queue
@@ -45,54 +44,71 @@ def _ranks_that_repeat(loader: Any) -> int:
     return int(distributed.get_world_size())
 
 
-class _Feeder(threading.Thread):
-    """Takes batches from the iterable and copies them, at most `depth` ahead of their use."""
+class Feeder(threading.Thread):
+    """Calls `take` as often as it is asked to, until that raises. `answer` gives the results."""
 
-    def __init__(self, source: Iterable[Any], depth: int, device: int, framework: str | None):
+    def __init__(self, source: object, take: Callable[[], Any], device: int) -> None:
         super().__init__(name="tailrace-prefetch", daemon=True)
-        # A DataLoader with persistent workers has one iterator, which two threads must not share.
-        for earlier in _feeders():
-            if earlier.source is source and earlier.stopping:
-                earlier.join()
-        self.source: object = source
-        self.stopping: bool = False
-        self.room = threading.Semaphore(depth)
-        self.ready: queue.SimpleQueue[Callable[[], Any] | BaseException | None]
-        self.ready = queue.SimpleQueue()
-        self._mover = BatchMover(device, framework)
-        self._batches = iter(source)  # here, as a DataLoader may fork and set signal handlers
-
-    def _send(self, batch: Any) -> None:
-        """The copy ends before the next batch is taken, which may reuse this one's memory."""
-        if not self.stopping:
-            job = self._mover.job(batch)
-            _native.copy_wait(job.ordered_stream().start_copy(job.steps), math.inf)
-            self.ready.put(job.finish)
+        self.source = source
+        self.stopping = False
+        self.has_raised = False  # `answer` has given the exception that ended the thread
+        self._take = take
+        self._device = device
+        self._process = os.getpid()
+        self._asked: queue.SimpleQueue[int] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def run(self) -> None:
         try:
             # Else the iterable, and PyTorch as it restores a stream, would start on the first GPU.
-            _native.device_select(self._mover.stream.device)
-            while self.room.acquire() and not self.stopping:
-                self._send(next(self._batches))
-        except StopIteration:
-            self.ready.put(None)
+            _native.device_select(self._device)
+            owed = 0
+            while (owed := owed or self._asked.get()) and not self.stopping:
+                self._answers.put(self._take())
+                owed -= 1
         except BaseException as error:
-            self.ready.put(error)
+            self._answers.put(error)
         finally:
-            self._batches = iter(())
+            del self._take
             self.source = None
+            if self.stopping:
+                self._answers = queue.SimpleQueue()
+
+    def ask(self, count: int = 1) -> None:
+        self._asked.put(count)
+
+    def answer(self) -> Any:
+        if os.getpid() != self._process:
+            raise RuntimeError("the batches were under way when this process was forked")
+        item = self._answers.get()
+        if not isinstance(item, BaseException):
+            return item
+        self.has_raised = True
+        try:
+            raise item
+        finally:
+            del item  # its traceback holds this frame
 
     def stop(self) -> None:
+        """Drops the results that are left."""
+        if self.stopping or os.getpid() != self._process:
+            return
         self.stopping = True
-        self.room.release()
+        self.ask()
         if self.is_alive() and self is not threading.current_thread():
             self.join(_PATIENCE_SECONDS)
-        self.ready = queue.SimpleQueue()
+        self._answers = queue.SimpleQueue()
 
 
-def _feeders() -> list[_Feeder]:
-    return [thread for thread in threading.enumerate() if isinstance(thread, _Feeder)]
+def _feeders() -> list[Feeder]:
+    return [thread for thread in threading.enumerate() if isinstance(thread, Feeder)]
+
+
+def wait_for_stopped_feeders(source: object) -> None:
+    """A DataLoader with persistent workers has one iterator, which two threads must not share."""
+    for feeder in _feeders():
+        if feeder.source is source and feeder.stopping:
+            feeder.join()
 
 
 @atexit.register
@@ -102,24 +118,38 @@ def _stop_feeders() -> None:
         feeder.stop()
 
 
+def _feeder_of(source: Iterable[Any], device: int, framework: str | None) -> Feeder:
+    wait_for_stopped_feeders(source)
+    mover = BatchMover(device, framework)
+    batches = iter(source)  # here, as a DataLoader may fork and set signal handlers
+
+    def take() -> Callable[[], Any] | None:
+        batch = next(batches)
+        return None if feeder.stopping else mover.send(batch)
+
+    feeder = Feeder(source, take, device)
+    return feeder
+
+
+def _next_batch(feeder: Feeder) -> Any:
+    batch = feeder.answer()()  # before the feeder wakes and contends for the GIL
+    feeder.ask()
+    return batch
+
+
 def _one_pass(
     source: Iterable[Any], depth: int, device: int, framework: str | None
 ) -> Generator[Any, None, None]:
-    feeder = _Feeder(source, depth, device, framework)
-    process = os.getpid()
+    feeder = _feeder_of(source, device, framework)
     try:
+        feeder.ask(depth)
         feeder.start()
-        while (item := feeder.ready.get()) is not None:
-            if isinstance(item, BaseException):
-                raise item
-            feeder.room.release()
-            yield item()
-            if os.getpid() != process:
-                raise RuntimeError("the batches were under way when this process was forked")
+        while True:
+            yield _next_batch(feeder)
+    except StopIteration:
+        return
     finally:
-        item = None  # an exception's traceback holds this frame
-        if os.getpid() == process and not feeder.stopping:
-            feeder.stop()
+        feeder.stop()
 
 
 class Batches:
@@ -142,7 +172,8 @@ class Batches:
             self._warned = True
             warnings.warn(
                 f"each of the {ranks} ranks gets all of this loader's dataset. To share it out, "
-                "give the loader a DistributedSampler: a framework cannot add one through prefetch",
+                "give the loader a DistributedSampler, or use tailrace.torch.DataLoader: a "
+                "framework cannot add a sampler through prefetch",
                 RuntimeWarning,
                 stacklevel=3,
             )

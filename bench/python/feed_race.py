@@ -1,0 +1,163 @@
+"""Training steps fed by Tailrace's DataLoader, and by PyTorch's with and without pinning.
+
+python3 bench/python/feed_race.py [small] [resnet]
+"""
+
+# mypy: disable-error-code="import-not-found, import-untyped"
+
+import argparse
+import functools
+import itertools
+import statistics
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+from turns import DEVICE, Entry, take_turn
+
+import tailrace.torch
+
+Batch = dict[str, Any]
+Step = Callable[[Batch], Any]
+
+CHECKED_BATCHES = 3
+
+
+class Batches:
+    """Rows of columns in memory. Making a batch is cheap, so that its transport is what differs."""
+
+    def __init__(self, columns: Batch, batch_size: int) -> None:
+        self.columns = columns
+        self.batch_size = batch_size
+        self.rows = len(next(iter(columns.values())))
+
+    def __len__(self) -> int:
+        return 1 << 20
+
+    def __getitem__(self, number: int) -> Batch:
+        first = number * 7 % (self.rows - self.batch_size)
+        rows = slice(first, first + self.batch_size)
+        return {name: column[rows].clone() for name, column in self.columns.items()}
+
+
+def by_to(loader: Any) -> Iterator[Batch]:
+    for batch in loader:
+        yield {name: x.to(DEVICE, non_blocking=loader.pin_memory) for name, x in batch.items()}
+
+
+def feeds(batches: Batches, workers: int) -> dict[str, Iterator[Batch]]:
+    options = {"dataset": batches, "batch_size": None, "num_workers": workers}
+    return {
+        "tailrace.torch.DataLoader": iter(tailrace.torch.DataLoader(**options)),
+        "tailrace.prefetch(DataLoader)": iter(tailrace.prefetch(DataLoader(**options))),
+        "DataLoader": by_to(DataLoader(**options)),
+        "DataLoader, pinned": by_to(DataLoader(**options, pin_memory=DEVICE == "cuda")),
+    }
+
+
+def train(feed: Iterator[Batch], step: Step, steps: int, _: None = None) -> None:
+    for batch in itertools.islice(feed, steps):
+        step(batch)
+
+
+def race_feeds(
+    title: str, batches: Batches, workers: int, ways: dict[str, Step], steps: int, rounds: int
+) -> None:
+    """Before each turn, the batches that a feed has made while it was idle are used up untimed."""
+    running = feeds(batches, workers)
+    for name, feed in running.items():
+        for number, found in enumerate(itertools.islice(feed, CHECKED_BATCHES)):
+            if not all(torch.equal(found[key].cpu(), x) for key, x in batches[number].items()):
+                raise SystemExit(f"{title}: {name} gave wrong bytes")
+
+    for way, step in ways.items():
+        entries = [
+            Entry(
+                name,
+                functools.partial(train, feed, step, steps),
+                functools.partial(train, feed, step, 2 * workers + 2),
+            )
+            for name, feed in running.items()
+        ]
+        turns = [[take_turn(entry)[0] for entry in entries] for _ in range(rounds)]
+        print(f"\n{f'{title}, {workers} workers, {way}':66}{'ms a step':>9}{'':6}{'ours is':>9}")
+        ours = statistics.median(turn[0] for turn in turns)
+        for entry, seconds in zip(entries, zip(*turns, strict=True), strict=True):
+            median = statistics.median(seconds)
+            spread = f"±{(max(seconds) - min(seconds)) / 2 / median:.0%}"
+            print(f"  {entry.name:64}{median / steps * 1e3:9.2f} {spread:5}{median / ours:8.2f}x")
+
+
+def ways_to_step(model: Any, loss_of: Step) -> dict[str, Step]:
+    """Reading the loss keeps the host from running ahead, and so from hiding the transport."""
+    optimizer = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9)
+
+    def step(batch: Batch) -> Any:
+        loss = loss_of(batch)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return {"loss not read": step, "loss read": lambda batch: step(batch).item()}
+
+
+def small_step() -> tuple[Batches, dict[str, Step]]:
+    """A tabular model: 16 fields of numbers, 5 of categories, and the label."""
+    numbers = {f"number {i}": torch.randn(4096, 4) for i in range(16)}
+    categories = {f"category {i}": torch.randint(1000, (4096,)) for i in range(5)}
+    columns = numbers | categories | {"label": torch.randint(10, (4096,))}
+    nn = torch.nn
+    table = nn.Embedding(1000, 16)
+    layers = nn.Sequential(
+        nn.Linear(144, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 10)
+    )
+
+    def loss_of(batch: Batch) -> Any:
+        embedded = table(torch.stack([batch[name] for name in categories], 1)).flatten(1)
+        features = torch.cat([embedded, *(batch[name] for name in numbers)], 1)
+        return nn.functional.cross_entropy(layers(features), batch["label"])
+
+    return Batches(columns, 64), ways_to_step(nn.ModuleList([table, layers]).to(DEVICE), loss_of)
+
+
+def resnet_step(batch_size: int) -> tuple[Batches, dict[str, Step]]:
+    from torchvision.models import resnet50
+
+    rows = batch_size + 32
+    images = torch.rand(rows, 224, 224, 3).permute(0, 3, 1, 2)
+    model = resnet50().to(DEVICE, memory_format=torch.channels_last)
+
+    def loss_of(batch: Batch) -> Any:
+        with torch.autocast(DEVICE, torch.bfloat16):
+            return torch.nn.functional.cross_entropy(model(batch["image"]), batch["label"])
+
+    columns = {"image": images, "label": torch.randint(1000, (rows,))}
+    return Batches(columns, batch_size), ways_to_step(model, loss_of)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("races", nargs="*", default=["small", "resnet"], help="small, resnet")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--workers", type=int, default=4)
+    parser.add_argument("--small-steps", type=int, default=100, help="in each turn")
+    parser.add_argument("--resnet-steps", type=int, default=20, help="in each turn")
+    parser.add_argument("--images", type=int, default=256, help="in a batch of ResNet's")
+    given = parser.parse_args()
+    if unknown := set(given.races) - {"small", "resnet"}:
+        parser.error(f"there is no race {min(unknown)}")
+
+    if "small" in given.races:
+        batches, ways = small_step()
+        for workers in 0, given.workers:
+            race_feeds("22 small fields", batches, workers, ways, given.small_steps, given.rounds)
+    if "resnet" in given.races:
+        batches, ways = resnet_step(given.images)
+        title = f"ResNet-50, {batches[0]['image'].nbytes / 1e6:.0f} MB a batch"
+        race_feeds(title, batches, given.workers, ways, given.resnet_steps, given.rounds)
+
+
+if __name__ == "__main__":
+    main()
