@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     tailrace_file *file;
     tr_header header;
     CHECK(tailrace_file_open(fuzz_file(data, bytes), &file) == TAILRACE_OK);
-    if (fuzz_accepted(tr_header_read(file, &header))) {
+    if (fuzz_accepted(tr_header_read(file, NULL, &header))) {
         uint64_t end = header.bytes;
         for (size_t i = 0; i < header.catalog.tensors.count; i++) {
             const tr_stored_tensor *stored = &header.catalog.tensors.items[i];
