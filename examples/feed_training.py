@@ -1,6 +1,6 @@
 """Feeds a training loop: each batch arrives on the device, without waiting for the GPU's work."""
 
-# mypy: disable-error-code="import-not-found"
+# mypy: disable-error-code="import-not-found, var-annotated"
 
 import torch
 from torch.utils.data import TensorDataset

@@ -9,8 +9,8 @@ import argparse
 import functools
 import itertools
 import statistics
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils.data import DataLoader
@@ -46,14 +46,19 @@ def by_to(loader: Any) -> Iterator[Batch]:
         yield {name: x.to(DEVICE, non_blocking=loader.pin_memory) for name, x in batch.items()}
 
 
-def feeds(batches: Batches, workers: int) -> dict[str, Iterator[Batch]]:
-    options = {"dataset": batches, "batch_size": None, "num_workers": workers}
-    return {
-        "tailrace.torch.DataLoader": iter(tailrace.torch.DataLoader(**options)),
-        "tailrace.prefetch(DataLoader)": iter(tailrace.prefetch(DataLoader(**options))),
-        "DataLoader": by_to(DataLoader(**options)),
-        "DataLoader, pinned": by_to(DataLoader(**options, pin_memory=DEVICE == "cuda")),
-    }
+FEEDS: dict[str, Callable[..., Iterable[Batch]]] = {
+    "tailrace.torch.DataLoader": tailrace.torch.DataLoader,
+    "DataLoader, pinned": lambda **given: by_to(DataLoader(**given, pin_memory=DEVICE == "cuda")),
+    "DataLoader": lambda **given: by_to(DataLoader(**given)),
+    "tailrace.prefetch(DataLoader)": lambda **given: tailrace.prefetch(DataLoader(**given)),
+}
+
+
+class Race(NamedTuple):
+    title: str
+    batches: Batches
+    ways: dict[str, Step]
+    feeds: list[str]  # the first is measured against the others
 
 
 def train(feed: Iterator[Batch], step: Step, steps: int, _: None = None) -> None:
@@ -61,11 +66,11 @@ def train(feed: Iterator[Batch], step: Step, steps: int, _: None = None) -> None
         step(batch)
 
 
-def race_feeds(
-    title: str, batches: Batches, workers: int, ways: dict[str, Step], steps: int, rounds: int
-) -> None:
+def run(race: Race, workers: int, steps: int, rounds: int) -> None:
     """Before each turn, the batches that a feed has made while it was idle are used up untimed."""
-    running = feeds(batches, workers)
+    title, batches, ways, names = race
+    options = {"dataset": batches, "batch_size": None, "num_workers": workers}
+    running = {name: iter(FEEDS[name](**options)) for name in names}
     for name, feed in running.items():
         for number, found in enumerate(itertools.islice(feed, CHECKED_BATCHES)):
             if not all(torch.equal(found[key].cpu(), x) for key, x in batches[number].items()):
@@ -103,7 +108,7 @@ def ways_to_step(model: Any, loss_of: Step) -> dict[str, Step]:
     return {"loss not read": step, "loss read": lambda batch: step(batch).item()}
 
 
-def small_step() -> tuple[Batches, dict[str, Step]]:
+def small_step() -> Race:
     """A tabular model: 16 fields of numbers, 5 of categories, and the label."""
     numbers = {f"number {i}": torch.randn(4096, 4) for i in range(16)}
     categories = {f"category {i}": torch.randint(1000, (4096,)) for i in range(5)}
@@ -119,10 +124,11 @@ def small_step() -> tuple[Batches, dict[str, Step]]:
         features = torch.cat([embedded, *(batch[name] for name in numbers)], 1)
         return nn.functional.cross_entropy(layers(features), batch["label"])
 
-    return Batches(columns, 64), ways_to_step(nn.ModuleList([table, layers]).to(DEVICE), loss_of)
+    ways = ways_to_step(nn.ModuleList([table, layers]).to(DEVICE), loss_of)
+    return Race("22 small fields", Batches(columns, 64), ways, list(FEEDS))
 
 
-def resnet_step(batch_size: int) -> tuple[Batches, dict[str, Step]]:
+def resnet_step(batch_size: int) -> Race:
     from torchvision.models import resnet50
 
     rows = batch_size + 32
@@ -134,15 +140,16 @@ def resnet_step(batch_size: int) -> tuple[Batches, dict[str, Step]]:
             return torch.nn.functional.cross_entropy(model(batch["image"]), batch["label"])
 
     columns = {"image": images, "label": torch.randint(1000, (rows,))}
-    return Batches(columns, batch_size), ways_to_step(model, loss_of)
+    title = f"ResNet-50, {images[:batch_size].nbytes / 1e6:.0f} MB a batch"
+    return Race(title, Batches(columns, batch_size), ways_to_step(model, loss_of), list(FEEDS)[:2])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("races", nargs="*", default=["small", "resnet"], help="small, resnet")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--workers", type=int, default=4)
-    parser.add_argument("--small-steps", type=int, default=100, help="in each turn")
+    parser.add_argument("--small-steps", type=int, default=50, help="in each turn")
     parser.add_argument("--resnet-steps", type=int, default=20, help="in each turn")
     parser.add_argument("--images", type=int, default=256, help="in a batch of ResNet's")
     given = parser.parse_args()
@@ -150,13 +157,10 @@ def main() -> None:
         parser.error(f"there is no race {min(unknown)}")
 
     if "small" in given.races:
-        batches, ways = small_step()
         for workers in 0, given.workers:
-            race_feeds("22 small fields", batches, workers, ways, given.small_steps, given.rounds)
+            run(small_step(), workers, given.small_steps, given.rounds)
     if "resnet" in given.races:
-        batches, ways = resnet_step(given.images)
-        title = f"ResNet-50, {batches[0]['image'].nbytes / 1e6:.0f} MB a batch"
-        race_feeds(title, batches, given.workers, ways, given.resnet_steps, given.rounds)
+        run(resnet_step(given.images), given.workers, given.resnet_steps, given.rounds)
 
 
 if __name__ == "__main__":

@@ -16,10 +16,11 @@ import numpy as np
 from tailrace._protocols import view_of
 from tailrace._streams import Stream, has_gpu
 
-_FIELD_BYTES = 128 << 10
+_FIELD_BYTES = 256 << 10
 _TOTAL_BYTES = 1 << 20
 _ALIGNMENT = 16
 
+_Memory = ctypes.c_char * _FIELD_BYTES  # one class for all sizes, as making a class is slow
 _NO_ARRAYS = frozenset({str, bytes, int, float, bool, type(None)})
 
 _Layout = list[tuple[Any, tuple[int, ...], tuple[int, ...], int]]  # dtype, shape, strides, offset
@@ -49,14 +50,17 @@ class SmallFields:
         self.is_whole = True  # the outline holds nothing else that might have to move
         self.outline = self._outline_of(batch, sys.modules["torch"].Tensor)
 
-    def _outline_of(self, node: Any, tensor_type: type) -> Any:
-        kind = type(node)
-        if kind is tensor_type:
-            return self.take(node)
+    def _outline_of(self, node: Any, tensor: type) -> Any:
+        kind, take = type(node), self.take
         if kind is dict:
-            return {key: self._outline_of(item, tensor_type) for key, item in node.items()}
+            return {
+                key: take(item) if type(item) is tensor else self._outline_of(item, tensor)
+                for key, item in node.items()
+            }
         if kind is list or kind is tuple:
-            return kind([self._outline_of(item, tensor_type) for item in node])
+            return kind([self._outline_of(item, tensor) for item in node])
+        if kind is tensor:
+            return take(node)
         if kind not in _NO_ARRAYS:
             self.is_whole = False
         return node
@@ -75,7 +79,7 @@ class SmallFields:
             and tensor.storage_offset() * dtype.itemsize + size <= tensor.untyped_storage().nbytes()
             and (address := tensor.data_ptr())
         ):
-            data += ctypes.string_at(address, size)
+            data += memoryview(_Memory.from_address(address))[:size]
             if size % _ALIGNMENT:
                 data += bytes(-size % _ALIGNMENT)
             self.layout.append((dtype, tuple(tensor.shape), tensor.stride(), offset))
@@ -90,7 +94,10 @@ def filled(outline: Any, tensors: list[Any]) -> Any:
     if kind is Field:
         return tensors[outline]
     if kind is dict:
-        return {key: filled(item, tensors) for key, item in outline.items()}
+        return {
+            key: tensors[item] if type(item) is Field else filled(item, tensors)
+            for key, item in outline.items()
+        }
     if kind is list or kind is tuple:
         return kind([filled(item, tensors) for item in outline])
     return outline

@@ -109,7 +109,7 @@ class _Pass(Iterator[Any]):
         self._batches = batches
         self._device = device
         mover = BatchMover(device, "torch", torch.is_tensor)
-        self._take = functools.partial(_take, batches, mover)
+        self._take: Callable[[], _Taken] = functools.partial(_take, batches, mover)
 
     def __len__(self) -> int:
         return len(self._batches)
@@ -159,7 +159,7 @@ class DataLoader(dataloader.DataLoader[T_co]):
     """PyTorch's DataLoader, whose batches are on the device as `.to(device)` would give them.
 
     `device` is by default the one that is current when a loop starts, or the CPU if there is no
-    GPU. The other arguments are PyTorch's. `pin_memory` is not needed, and has no effect.
+    GPU. The other arguments are PyTorch's. Batches that go to the device are not pinned first.
     """
 
     __module__ = "tailrace.torch"
@@ -182,9 +182,11 @@ class DataLoader(dataloader.DataLoader[T_co]):
         return choose_device(self.device, None)
 
     def _get_iterator(self) -> Any:
+        if self._target() is None:
+            return super()._get_iterator()
         unpinned = copy.copy(self)
         unpinned.pin_memory = False
-        if self.num_workers > 0 and self._target() is not None:
+        if self.num_workers > 0:
             if _Workers.fits_pytorch():
                 self.check_worker_number_rationality()
                 # The batches that are under way fit the pipe, so no worker stops in mid-write.

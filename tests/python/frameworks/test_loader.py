@@ -25,7 +25,7 @@ torch = pytest.importorskip("torch")
 from tailrace.torch import DataLoader, _loader  # noqa: E402
 
 DEVICE = "cuda" if ON_GPU else "cpu"
-SMALL, SHARED, LARGE = 4, 15_000, 40_000  # floats in a sample, for each way that a batch takes
+SMALL, SHARED, LARGE = 4, 15_000, 70_000  # floats in a sample, for each way that a batch takes
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
 pytestmark = pytest.mark.filterwarnings("ignore:.*(fork|worker processes in total)")
 
@@ -136,7 +136,7 @@ def test_fields_of_changing_number_and_size(workers):
     dtypes = torch.uint8, torch.bfloat16, torch.int64
     batches = [
         [tensor_of((choose.randrange(1, most),), choose.choice(dtypes)) for _ in range(count)]
-        for count, most in [(0, 9), (1, 9), (30, 9), (200, 9000), (3, 9), (9, 30_000), (2, 2)]
+        for count, most in [(0, 9), (1, 9), (30, 9), (200, 9000), (3, 9), (9, 60_000), (2, 2)]
     ]
     for found, batch in zip(delivered(*batches, num_workers=workers), batches, strict=True):
         for tensor, source in zip(found, batch, strict=True):
@@ -206,7 +206,10 @@ class DrawsLate(torch.utils.data.Sampler):
 
 
 def epochs_of(kind, dataset, options):
-    """The loop draws random numbers too, and leaves its first epoch early."""
+    """The loop draws random numbers too, and leaves its first epoch early.
+
+    A persistent worker's later numbers show how many batches it was asked for by then.
+    """
     torch.manual_seed(1)
     random.seed(1)
     loader, seen = kind(dataset, 2, **options), []
@@ -393,4 +396,5 @@ def test_batches_pass_earlier_kernels_and_outlast_later_ones(workers):
             was_busy = not stream.query()
     torch.cuda.synchronize()
     assert was_busy
-    assert all(map(torch.equal, map(bits, sum(copies, [])), map(bits, sum(sources, []))))
+    for found, source in zip(itertools.chain(*copies), itertools.chain(*sources), strict=True):
+        assert torch.equal(found.cpu(), source)
