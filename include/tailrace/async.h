@@ -32,7 +32,8 @@ typedef struct tailrace_async_options {
     void *user;   /* must stay valid until the job has ended */
     void *stream; /* the job follows its work so far; as for tailrace_memcpy_async */
     /* Any address of yours. Jobs with the same one run one at a time, in the order in which they
-     * were started. With NULL, the job waits for no other. */
+     * were started. Behind a job of another context, one waits only until that job's work has
+     * returned. With NULL, the job waits for no other. */
     const void *queue;
 } tailrace_async_options;
 

@@ -49,7 +49,7 @@ static tailrace_status run_work(tailrace_async *job)
     return tailrace_event_record(job->finished, job->side->stream);
 }
 
-static tailrace_status await_turn(tailrace_async *job)
+static tailrace_status await_mark(tailrace_async *job)
 {
     bool reached = false;
     for (uint64_t poll_ns = TR_IO_POLL_NS; !atomic_load(&job->cancelled); poll_ns = 0) {
@@ -58,6 +58,16 @@ static tailrace_status await_turn(tailrace_async *job)
         TR_TRY(tr_event_await_until(job->turn, poll_ns, tr_now_ns() + CANCEL_CHECK_NS, &reached));
     }
     return TR_FAIL(TAILRACE_ERROR_CANCELLED, "cancelled before it began");
+}
+
+/* The job before it in its queue may have left work in their side stream. */
+static tailrace_status await_turn(tailrace_async *job)
+{
+    TR_TRY(await_mark(job));
+    if (job->side->kind != TR_SIDE_QUEUE)
+        return TAILRACE_OK;
+    TR_TRY(tailrace_event_record(job->turn, job->side->stream));
+    return await_mark(job);
 }
 
 /* Work that failed may have left copies in flight, with no event behind them. */

@@ -141,6 +141,28 @@ PROCESS_TEST(a_job_ends_only_behind_what_its_work_enqueued)
     tailrace_stream_destroy(later);
 }
 
+PROCESS_TEST(a_job_begins_only_once_the_one_before_it_in_its_queue_has_ended)
+{
+    gate *held = gate_create();
+    atomic_int calls[2] = {0};
+    tailrace_async *first = start(enqueue_gate, held, NULL, held);
+    tailrace_async *cancelled = start(count_call, &calls[0], NULL, held);
+    tailrace_async *last = start(count_call, &calls[1], NULL, held);
+    assert_false(polls_as_ended(cancelled, 200));
+    const int calls_too_soon = calls[0] + calls[1];
+    assert_ok(tailrace_async_cancel(cancelled));
+    const bool ended = polls_as_ended(cancelled, 5000);
+    gate_open(held);
+    assert_int_equal(calls_too_soon, 0);
+    assert_true(ended);
+    finish(first);
+    finish(last);
+    tailrace_async_destroy(cancelled);
+    assert_int_equal(calls[0], 0);
+    assert_int_equal(calls[1], 1);
+    gate_destroy(held);
+}
+
 PROCESS_TEST(cancelled_work_never_begins_and_the_rest_of_its_queue_does)
 {
     tailrace_stream *stream = new_stream(true);
@@ -221,6 +243,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_save_and_a_load_keep_their_places_among_a_streams_kernels),
         cmocka_unit_test(a_job_ends_only_behind_what_its_work_enqueued),
+        cmocka_unit_test(a_job_begins_only_once_the_one_before_it_in_its_queue_has_ended),
         cmocka_unit_test(cancelled_work_never_begins_and_the_rest_of_its_queue_does),
         cmocka_unit_test(a_read_of_an_idle_pipe_holds_up_no_other_job_and_can_be_cancelled),
         cmocka_unit_test(a_failure_comes_through_every_call_with_its_message),
