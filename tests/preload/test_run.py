@@ -106,6 +106,28 @@ def test_a_report_that_cannot_be_written(tmp_path):
     assert "cannot write the report" in result.stderr
 
 
+def test_an_old_report_stays_until_the_new_one_is_whole(tmp_path):
+    file = tmp_path / "stats.json"
+    file.write_text("old")
+    assert run(f"--stats={file}", "--", tmp_path / "missing").returncode == 127
+    result = run(f"--stats={file}", "--json", "--", "sh", "-c", f"cat {file}; kill $$")
+    assert (result.returncode, result.stdout) == (-signal.SIGTERM, "old")
+    assert json.loads(file.read_text())["processes"] == 0
+    assert list(tmp_path.iterdir()) == [file]
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root may write any file")
+def test_a_report_that_cannot_be_replaced_is_written_over_with_a_warning(tmp_path):
+    file = tmp_path / "stats.json"
+    file.write_text("old")
+    tmp_path.chmod(0o500)
+    result = run(f"--stats={file}", "--json", "--", "true")
+    tmp_path.chmod(0o700)
+    assert result.returncode == 0
+    assert "written in place" in result.stderr
+    assert json.loads(file.read_text())["processes"] == 0
+
+
 def test_ld_preload_alone():
     result = execute(COPIER, LARGE, env={"LD_PRELOAD": str(PRELOAD), "TAILRACE_LOG": "debug"})
     assert result.stdout == "copied\n"

@@ -10,6 +10,7 @@
 #include "base/options.h"
 #include "base/size.h"
 #include "engine/route.h"
+#include "file/handle.h"
 #include "preload/tally.h"
 #include "tool/commands/commands.h"
 #include "tool/common/beside.h"
@@ -220,25 +221,51 @@ static bool ask_for_preload(void)
     return append_to("LD_LIBRARY_PATH", path) && append_to("LD_PRELOAD", PRELOAD_LIBRARY);
 }
 
+typedef struct report_file {
+    FILE *stream;
+    tailrace_file *replacement; /* NULL if the stream writes in place */
+} report_file;
+
+/* A pipe, a device or a standard stream is written in place. So is a file that cannot be replaced,
+ * since a report is no reason not to run the command. */
+static bool open_report(const char *path, report_file *file)
+{
+    struct stat old;
+    const bool may_replace =
+        stat(path, &old) != 0 || (S_ISREG(old.st_mode) && !tr_is_same_file(&old, STDOUT_FILENO) &&
+                                  !tr_is_same_file(&old, STDERR_FILENO));
+    if (may_replace && tailrace_file_create(path, &file->replacement) == TAILRACE_OK)
+        file->stream = fdopen(fcntl(file->replacement->fd, F_DUPFD_CLOEXEC, 0), "w");
+    else
+        file->stream = fopen(path, "we");
+    if (!file->stream)
+        return TR_CLI_FAIL(path, "cannot write the report: %s", strerror(errno));
+    if (may_replace && !file->replacement)
+        tr_cli_error(path, "warning: cannot be replaced, so it is written in place");
+    return true;
+}
+
 /* If the report cannot be written, that is said, but the exit status stays the command's. */
-static int run_and_report(const request *wanted, FILE *stream)
+static tr_child_end run_and_report(const request *wanted, report_file file)
 {
     tr_tally_path path;
     tr_tally *tally = tr_tally_create(&path);
     if (!tally) {
         tr_cli_error(NULL, "cannot share memory with the command: %s", strerror(errno));
-        return TR_EXIT_FAILED;
+        return (tr_child_end){.status = TR_EXIT_FAILED};
     }
     const tr_child_variable variable = {TR_TALLY_VARIABLE, path.text};
     tr_child_end end = tr_child_run(&(tr_child){wanted->command, &variable, 1});
     if (end.started) {
         signal(SIGPIPE, SIG_IGN);
         report all = read_tally(tally);
-        (wanted->json ? print_json : print_text)(&all, stream);
-        if (fflush(stream) != 0 || ferror(stream))
+        (wanted->json ? print_json : print_text)(&all, file.stream);
+        if (fflush(file.stream) != 0 || ferror(file.stream))
             tr_cli_error(wanted->report_path, "cannot write the report: %s", strerror(errno));
+        else if (file.replacement)
+            tr_cli_check(NULL, tailrace_file_commit(file.replacement, false));
     }
-    return tr_child_end_alike(end);
+    return end;
 }
 
 static int run(const request *wanted)
@@ -246,16 +273,16 @@ static int run(const request *wanted)
     if (!wanted->stats)
         return tr_child_become(&(tr_child){.argv = wanted->command});
     if (!wanted->report_path)
-        return run_and_report(wanted, stderr);
+        return tr_child_end_alike(run_and_report(wanted, (report_file){.stream = stderr}));
 
-    FILE *file = fopen(wanted->report_path, "we");
-    if (!file) {
-        tr_cli_error(wanted->report_path, "cannot write the report: %s", strerror(errno));
-        return TR_EXIT_FAILED;
+    report_file file = {0};
+    tr_child_end end = {.status = TR_EXIT_FAILED};
+    if (open_report(wanted->report_path, &file)) {
+        end = run_and_report(wanted, file);
+        fclose(file.stream);
     }
-    int status = run_and_report(wanted, file);
-    fclose(file);
-    return status;
+    tailrace_file_close(file.replacement);
+    return tr_child_end_alike(end);
 }
 
 /* The command runs even if nobody reads the warning. */
@@ -274,7 +301,8 @@ static void warn_of_bad_options(void)
 int tr_run_main(int argc, char **argv)
 {
     static const struct argp_option options[] = {
-        {"pack", KEY_PACK, .doc = "Send floats packed where that is faster; this needs room for a kernel on the GPU"},
+        {"pack", KEY_PACK,
+         .doc = "Send floats packed where that is faster; this needs room for a kernel on the GPU"},
         {"stats", KEY_STATS, "FILE", OPTION_ARG_OPTIONAL,
          .doc = "End with a report of the copies, on standard error or in FILE"},
         {"json", KEY_JSON, .doc = "Give that report in JSON, for programs"},
