@@ -14,6 +14,7 @@
 
 typedef struct request {
     const char *html;
+    bool durable;
     char **traces;
     size_t trace_count;
     char **command; /* ends with NULL; or NULL */
@@ -21,6 +22,7 @@ typedef struct request {
 
 enum {
     KEY_HTML = TR_CLI_FIRST_KEY,
+    KEY_DURABLE,
     KEY_TRACE_DIR,
 };
 
@@ -43,6 +45,8 @@ static void check_request(const request *wanted, const struct argp_state *state)
         tr_cli_wrong_usage(state, "expected a command after --");
     if (wanted->command && wanted->trace_count > 0)
         tr_cli_wrong_usage(state, "give traces or a command, but not both");
+    if (wanted->durable && !wanted->html)
+        tr_cli_wrong_usage(state, "--durable needs --html");
     if (wanted->html && !wanted->command && wanted->trace_count == 0)
         tr_cli_wrong_usage(state, "--html needs a trace or a command");
     for (size_t i = 0; wanted->html && i < wanted->trace_count; i++) {
@@ -61,6 +65,9 @@ static error_t parse(int key, char *value, struct argp_state *state)
     switch (key) {
     case KEY_HTML:
         wanted->html = value;
+        return 0;
+    case KEY_DURABLE:
+        wanted->durable = true;
         return 0;
     case KEY_TRACE_DIR:
         if (tailrace_option_set("trace_dir", value) != TAILRACE_OK)
@@ -195,6 +202,7 @@ int tr_doctor_main(int argc, char **argv)
 {
     static const struct argp_option options[] = {
         {"html", KEY_HTML, "FILE", .doc = "Also write a page with the findings and a timeline"},
+        {"durable", KEY_DURABLE, .doc = "End only when that page is on the disk"},
         {"trace-dir", KEY_TRACE_DIR, "DIR",
          .doc = "Where to make the folder of a command's traces (default $TMPDIR)"},
         {0},
@@ -218,6 +226,7 @@ int tr_doctor_main(int argc, char **argv)
     tr_page page;
     if (wanted.html && !tr_page_open(wanted.html, &page))
         return TR_EXIT_FAILED;
+    page.output.durable = wanted.durable;
     reports out = {
         .stream = wanted.html && page.output.is_stdout ? stderr : stdout,
         .as_json = flags.json,

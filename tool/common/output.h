@@ -13,6 +13,7 @@ typedef struct tr_output {
     tailrace_file *file;
     uint64_t offset; /* where tr_output_write goes on */
     bool is_stdout;  /* so that a report must go elsewhere */
+    bool durable;    /* the commit waits until the file and its name are on the disk */
 } tr_output;
 
 /* "-" is standard output. Otherwise it is as tailrace_file_create.

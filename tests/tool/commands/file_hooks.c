@@ -6,8 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved */
-ssize_t pread(int fd, void *dst, size_t bytes, off_t offset)
+static void shrink_before_read(int fd, off_t offset, size_t bytes)
 {
     const char *path = getenv("SHRINK_FILE");
     const char *size = getenv("SHRINK_TO");
@@ -19,7 +18,20 @@ ssize_t pread(int fd, void *dst, size_t bytes, off_t offset)
         if (offset + (off_t)bytes > end && truncate(path, end) != 0)
             abort();
     }
+}
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved */
+ssize_t pread(int fd, void *dst, size_t bytes, off_t offset)
+{
+    shrink_before_read(fd, offset, bytes);
     return syscall(SYS_pread64, fd, dst, bytes, offset);
+}
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): as above */
+ssize_t read(int fd, void *dst, size_t bytes)
+{
+    shrink_before_read(fd, lseek(fd, 0, SEEK_CUR), bytes);
+    return syscall(SYS_read, fd, dst, bytes);
 }
 
 int fsync(int fd)

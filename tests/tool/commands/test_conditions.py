@@ -1,7 +1,9 @@
 """Inputs that shrink, limits on the address space, durable outputs, and other tools' spellings."""
 
+import gzip
 import os
 import resource
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ HEADER = b"YUV4MPEG2 W64 H48 F30:1 Cmono\n"
 VIDEO = HEADER + (b"FRAME\n" + bytes(FRAME)) * 100
 MATRIX = random_array((1000, 1000))
 RAW_FRAMES = "frames --filter blur --size 64x48 --pixel-format gray"
+TRACE = Path(__file__).parents[1] / "doctor" / "traces" / "scan.healthy.json.gz"
 HOOKS = {
     "LD_PRELOAD": os.environ["FILE_HOOKS"],
     "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
@@ -54,6 +57,19 @@ def test_an_input_that_shrinks_is_an_error_and_the_old_output_stays(case):
     assert OUT.read_bytes() == b"old"
 
 
+@pytest.mark.parametrize("form", [bytes, gzip.decompress], ids=["gzipped", "plain"])
+def test_a_trace_that_shrinks_is_an_error_and_the_old_page_stays(form):
+    data = form(TRACE.read_bytes())
+    IN.write_bytes(data)
+    OUT.write_bytes(b"old")
+    environment = HOOKS | {"SHRINK_FILE": str(IN), "SHRINK_TO": str(len(data) // 2)}
+    result = run("doctor", "--html", OUT, IN, env=environment)
+    assert (result.returncode, result.stdout) == (1, b"")
+    assert result.stderr.startswith(b"tailrace: in.npy: ")
+    assert b"cut off while it was being read" in result.stderr
+    assert OUT.read_bytes() == b"old"
+
+
 @unsanitized
 @pytest.mark.parametrize(
     ("limit", "megabytes", "flags"),
@@ -87,13 +103,14 @@ def test_a_pipe_of_unknown_size_is_sorted_under_such_a_limit():
     assert result.stdout == np.sort(keys).tobytes()
 
 
-@pytest.mark.parametrize("command", ["transpose", "sort", "frames --filter copy"])
+@pytest.mark.parametrize("command", ["transpose", "sort", "frames --filter copy", "doctor"])
 def test_durable_flushes_a_new_file_and_its_folder(command):
     IN.write_bytes(VIDEO if "frames" in command else saved(MATRIX))
+    files = [TRACE, "--html", OUT] if command == "doctor" else [IN, OUT]
 
     def flushes(*flags):
         OUT.unlink(missing_ok=True)
-        return succeed(*command.split(), IN, OUT, *flags, env=HOOKS).stderr.count(b"flush")
+        return succeed(*command.split(), *files, *flags, env=HOOKS).stderr.count(b"flush")
 
     assert flushes() == 0
     assert flushes("--durable") >= 2

@@ -283,7 +283,7 @@ bool tr_trace_read(const char *path, tr_trace *trace)
 
     const char first = tr_scan_peek(&in.scanner);
     read_document(&in);
-    bool well = in.is_trace || refuse(&in, first);
+    bool well = (in.is_trace && !tr_source_has_failed(in.scanner.source)) || refuse(&in, first);
     /* Each process numbers its calls and streams from the start, and GPU work names no process. */
     if (in.collector.has_several_processes)
         well = TR_CLI_FAIL(

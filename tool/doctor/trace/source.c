@@ -30,6 +30,7 @@ struct tr_source {
     gzFile stream;
 #endif
     const char *problem;
+    bool failed;
     encoding encoding;
     char raw[PIECE + 1];
     char narrowed[PIECE / 2 * ESCAPE_BYTES + 1];
@@ -55,6 +56,13 @@ static void detach(tr_source *source)
         gzclose(source->stream);
 }
 
+/* zlib reads through a duplicate, which has the same position. */
+static bool has_shrunk(const tr_source *source, int code)
+{
+    return source->input.is_file && (code == Z_BUF_ERROR || gzeof(source->stream)) &&
+           (uint64_t)lseek(source->input.fd, 0, SEEK_CUR) < source->input.size;
+}
+
 /* zlib passes other data through as it is. A read that meets damage yields nothing, so each is
  * short. */
 static size_t fill(tr_source *source)
@@ -66,8 +74,9 @@ static size_t fill(tr_source *source)
     }
     int code;
     gzerror(source->stream, &code);
-    if (code == Z_ERRNO)
-        source->problem = strerror(errno);
+    source->failed = code == Z_ERRNO || has_shrunk(source, code);
+    if (source->failed)
+        source->problem = code == Z_ERRNO ? strerror(errno) : "cut off while it was being read";
     else if (code != Z_OK && code != Z_BUF_ERROR) /* which is an early end */
         source->problem = "its gzip data is damaged";
     return length;
@@ -88,7 +97,8 @@ static void detach(tr_source *source)
 static size_t fill(tr_source *source)
 {
     size_t got = 0;
-    if (!tr_input_read(&source->input, source->raw, PIECE, &got))
+    source->failed = !tr_input_read(&source->input, source->raw, PIECE, &got);
+    if (source->failed)
         source->problem = "reading failed";
     if (source->encoding == NOT_SEEN_YET && got >= 2 && memcmp(source->raw, "\x1f\x8b", 2) == 0)
         source->problem = "it is gzipped, and this build has no zlib: pipe it through zcat";
@@ -169,6 +179,11 @@ const char *tr_source_next(tr_source *source, size_t *length)
 const char *tr_source_problem(const tr_source *source)
 {
     return source->problem;
+}
+
+bool tr_source_has_failed(const tr_source *source)
+{
+    return source->failed;
 }
 
 const char *tr_source_name(const tr_source *source)

@@ -18,6 +18,9 @@ const char *tr_source_next(tr_source *source, size_t *length);
 /* Why the text ended early, or NULL. */
 const char *tr_source_problem(const tr_source *source);
 
+/* Whether that was because a read failed or the file shrank, and not because of what it holds. */
+bool tr_source_has_failed(const tr_source *source);
+
 /* For messages. */
 const char *tr_source_name(const tr_source *source);
 
