@@ -1,5 +1,5 @@
-/* The ranges of a batch that would be staged become one transfer for each direction. The others are
- * ordinary copies. */
+/* The ranges of a batch that would be staged become one transfer for each direction. Small ones
+ * between pinned and device memory go to the driver in lists. The others are ordinary copies. */
 #include <stdlib.h>
 
 #include <tailrace/batch.h>
@@ -19,6 +19,7 @@
 
 typedef enum way {
     WAY_ALONE,
+    WAY_LISTED,
     WAY_UP_PACKABLE,
     WAY_UP,
     WAY_DOWN
@@ -26,8 +27,14 @@ typedef enum way {
 
 typedef struct sorted_range {
     way way;
-    size_t device_extent;
+    size_t extent; /* how far each end that the driver gets is sure to lie in one allocation */
 } sorted_range;
+
+/* The latest look-up at one end. The ranges of a batch are often parts of one allocation. */
+typedef struct located {
+    const char *start;
+    tr_place place;
+} located;
 
 typedef struct batch {
     const tr_scope *scope;
@@ -36,18 +43,43 @@ typedef struct batch {
     const tailrace_copy_range *ranges;
     sorted_range *sorted;
     size_t count;
+    located last_dst;
+    located last_src;
 
     bool upload; /* from here on, of the transfer under way */
     tr_segment_list on_host;
     tr_segment_list on_device;
 } batch;
 
-static tailrace_status sort_range(const batch *b, tailrace_copy_range range, sorted_range *sorted)
+static tailrace_status locate(const batch *b, located *last, const char *start, size_t bytes,
+                              const char *side, tr_place *place)
+{
+    const size_t offset = (uintptr_t)start - (uintptr_t)last->start;
+    const size_t extent = last->place.extent;
+    if (extent != SIZE_MAX && !last->place.may_have_holes && offset < extent &&
+        bytes <= extent - offset) {
+        *place = last->place;
+        place->extent -= offset;
+        return TAILRACE_OK;
+    }
+    TR_TRY(tr_range_locate(b->scope, start, bytes, side, place));
+    *last = (located){start, *place};
+    return TAILRACE_OK;
+}
+
+static bool can_be_listed(const batch *b, tr_place host, tr_place device, size_t bytes)
+{
+    return bytes < TR_PLAN_MIN_STAGED && host.space == TR_SPACE_PINNED && !host.may_have_holes &&
+           host.extent != SIZE_MAX && bytes <= host.extent && device.space == TR_SPACE_DEVICE &&
+           !device.maps_host_pages && tr_kernel_reaches(b->scope, device);
+}
+
+static tailrace_status sort_range(batch *b, tailrace_copy_range range, sorted_range *sorted)
 {
     tr_place dst;
     tr_place src;
-    TR_TRY(tr_range_locate(b->scope, range.dst, range.bytes, "destination", &dst));
-    TR_TRY(tr_range_locate(b->scope, range.src, range.bytes, "source", &src));
+    TR_TRY(locate(b, &b->last_dst, range.dst, range.bytes, "destination", &dst));
+    TR_TRY(locate(b, &b->last_src, range.src, range.bytes, "source", &src));
     if (range.dst != range.src)
         TR_TRY(tr_check_apart(range.dst, range.src, range.bytes));
 
@@ -58,7 +90,13 @@ static tailrace_status sort_range(const batch *b, tailrace_copy_range range, sor
         sorted->way = !upload                                   ? WAY_DOWN
                       : tr_may_pack(b->scope, dst, range.bytes) ? WAY_UP_PACKABLE
                                                                 : WAY_UP;
-        sorted->device_extent = tr_place_sure_extent(far, range.bytes);
+        sorted->extent = tr_place_sure_extent(far, range.bytes);
+    } else if (can_be_listed(b, src, dst, range.bytes)) {
+        *sorted =
+            (sorted_range){WAY_LISTED, tr_min(src.extent, tr_place_sure_extent(dst, range.bytes))};
+    } else if (can_be_listed(b, dst, src, range.bytes)) {
+        *sorted =
+            (sorted_range){WAY_LISTED, tr_min(dst.extent, tr_place_sure_extent(src, range.bytes))};
     }
     return TAILRACE_OK;
 }
@@ -93,6 +131,44 @@ static tailrace_status copy_one_by_one(batch *b, way wanted)
         }
     }
     return TAILRACE_OK;
+}
+
+static bool continues(tailrace_copy_range run, tailrace_copy_range next)
+{
+    return (uintptr_t)next.dst - (uintptr_t)run.dst == run.bytes &&
+           (uintptr_t)next.src - (uintptr_t)run.src == run.bytes;
+}
+
+/* Neighbours are joined. The last copy goes in the stream itself, since a list for the default
+ * stream goes in another one, which a query of the default stream might not see. */
+static tailrace_status copy_in_lists(batch *b)
+{
+    const tr_backend *backend = b->scope->backend;
+    tr_copy_list copies;
+    copies.count = 0;
+    tailrace_copy_range run = {0};
+    size_t extent = 0;
+    for (size_t i = 0; i < b->count; i++) {
+        const tailrace_copy_range range = b->ranges[i];
+        if (b->sorted[i].way != WAY_LISTED)
+            continue;
+        tr_route_add(TAILRACE_ROUTE_SMALL, range.bytes);
+        if (continues(run, range) && run.bytes + range.bytes <= extent) {
+            run.bytes += range.bytes;
+            continue;
+        }
+        if (run.bytes > 0) {
+            TR_TRY(tr_copies_add(&copies, backend, run, b->stream));
+            TR_TRY(tr_meter_add(&b->meter, run.bytes));
+        }
+        run = range;
+        extent = tr_min(b->sorted[i].extent, SLICE_BYTES);
+    }
+    if (run.bytes == 0)
+        return TAILRACE_OK;
+    TR_TRY(backend->copy_list(&copies, b->stream));
+    TR_TRY(backend->copy_async(run.dst, run.src, run.bytes, b->stream));
+    return tr_meter_add(&b->meter, run.bytes);
 }
 
 static tailrace_status move_on_cpu(const void *contents, tr_section section,
@@ -133,7 +209,7 @@ static size_t list_ranges(batch *b, way wanted)
         const uintptr_t device = (uintptr_t)(b->upload ? range.dst : range.src);
         tr_segments_add(&b->on_host, (tr_segment){at, range.bytes, NULL, host}, 0);
         tr_segments_add_device(&b->on_device, (tr_segment){at, range.bytes, NULL, device},
-                               b->sorted[i].device_extent, &room);
+                               b->sorted[i].extent, &room);
         at += range.bytes;
     }
     return at;
@@ -158,6 +234,8 @@ static tailrace_status stage_packable(const batch *b, const tr_transfer *plain, 
 static tailrace_status copy_together(batch *b, way wanted)
 {
     const size_t bytes = list_ranges(b, wanted);
+    if (bytes == 0)
+        return TAILRACE_OK;
     const tr_copy_request request = {.dst = b->upload ? TR_SPACE_DEVICE : TR_SPACE_PAGEABLE,
                                      .src = b->upload ? TR_SPACE_PAGEABLE : TR_SPACE_DEVICE,
                                      .bytes = bytes};
@@ -198,6 +276,7 @@ static tailrace_status run_batch(batch *b)
     TR_TRY(sort_ranges(b));
     for (way each = WAY_UP_PACKABLE; each <= WAY_DOWN; each++)
         TR_TRY(capturing ? copy_one_by_one(b, each) : copy_together(b, each));
+    TR_TRY(capturing ? copy_one_by_one(b, WAY_LISTED) : copy_in_lists(b));
     return copy_one_by_one(b, WAY_ALONE);
 }
 
