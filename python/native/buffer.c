@@ -1,8 +1,6 @@
 /* Memory that lives as long as a capsule, and is reused only once its users' streams are done. */
 #include "native.h"
 
-#include <string.h>
-
 #include "base/error.h"
 #include "base/size.h"
 #include "memory/buffer.h"
@@ -14,7 +12,7 @@ typedef struct allocation {
     struct allocation *next; /* among those put off */
     tailrace_buffer *buffer;
     tailrace_buffer_info info;
-    PyObject *streams; /* a dict: its keys use the memory, beside the default stream */
+    PyObject *streams; /* a dict: its keys may have work on the memory */
     bool pooled;
     tr_py_pages pages;
 } allocation;
@@ -27,13 +25,15 @@ static allocation *put_off;
 static tailrace_status gather_streams(const allocation *a, tailrace_stream **gathered)
 {
     const tailrace_stream_options apart = {.struct_size = sizeof apart, .non_blocking = true};
-    if (PyDict_Size(a->streams) == 0)
-        return TAILRACE_OK;
-    TR_TRY(tailrace_stream_create(&apart, gathered));
     PyObject *key;
-    for (Py_ssize_t at = 0; PyDict_Next(a->streams, &at, &key, NULL);)
-        TR_TRY(tr_py_follow(*gathered, a->info.device, PyLong_AsVoidPtr(key)));
-    return tr_py_follow(*gathered, a->info.device, NULL);
+    for (Py_ssize_t at = 0; PyDict_Next(a->streams, &at, &key, NULL);) {
+        void *stream = PyLong_AsVoidPtr(key);
+        if (stream && !*gathered)
+            TR_TRY(tailrace_stream_create(&apart, gathered));
+        if (stream)
+            TR_TRY(tr_py_follow(*gathered, a->info.device, stream));
+    }
+    return *gathered ? tr_py_follow(*gathered, a->info.device, NULL) : TAILRACE_OK;
 }
 
 static tailrace_status destroy_after(const allocation *a, tailrace_stream *stream)
@@ -62,8 +62,14 @@ static tailrace_status destroy_in_turn(const allocation *a)
     return tr_leave(&scope, status);
 }
 
+static void forget(allocation *a)
+{
+    Py_DECREF(a->streams);
+    PyMem_Free(a);
+}
+
 /* This may run before another call's error has been read, so it keeps that error. */
-static void release(allocation *a)
+static void release_in_turn(allocation *a)
 {
     const tr_error_text message = tr_error_save();
     const bool reached_by_gpu = tailrace_buffer_device_address(a->buffer) != NULL;
@@ -71,13 +77,23 @@ static void release(allocation *a)
     if (!reached_by_gpu || status == TAILRACE_ERROR_CONTEXT_LOST)
         tailrace_buffer_destroy(a->buffer);
     if (status == TAILRACE_OK || status == TAILRACE_ERROR_CONTEXT_LOST) {
-        Py_DECREF(a->streams);
-        PyMem_Free(a);
+        forget(a);
     } else {
         a->next = put_off;
         put_off = a;
     }
     tr_error_restore(&message);
+}
+
+/* Memory that no stream has work on needs no fence, which would cost more than all the rest. */
+static void release(allocation *a)
+{
+    if (a->pooled && PyDict_Size(a->streams) == 0) {
+        tailrace_buffer_destroy(a->buffer);
+        forget(a);
+    } else {
+        release_in_turn(a);
+    }
 }
 
 static void release_those_put_off(void)
@@ -122,9 +138,7 @@ static void watch_pages(const tr_scope *scope, allocation *a, bool automatic)
 static tailrace_status create(const tr_scope *scope, const char *kind,
                               tailrace_buffer_options *options, allocation *a)
 {
-    const char *name;
-    while ((name = tailrace_memory_kind_name(options->kind)) && strcmp(name, kind) != 0)
-        options->kind++;
+    options->kind = tr_py_kind_named(kind);
     if (options->kind == TAILRACE_MEMORY_AUTO && !child_gets_automatic_kind(scope, options))
         options->kind = TAILRACE_MEMORY_PAGEABLE;
     TR_TRY(tailrace_buffer_create(options, &a->buffer));

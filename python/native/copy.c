@@ -7,62 +7,27 @@
 #include "backend/stream.h"
 #include "base/error.h"
 #include "base/thread.h"
+#include "batch.h"
+#include "copy/rows_fault.h"
 
 #define BACKGROUND_COPY "tailrace.copy"
 
 /* A wait looks for Ctrl-C this often. */
 #define WAIT_STEP_MS 50
 
-typedef struct batch {
-    tailrace_nd_range *ranges;
-    tr_py_extents (*extents)[3]; /* what each range points to */
-    size_t count;
-} batch;
-
 typedef struct background_copy {
     tailrace_async *job;
     PyObject *keep;        /* the arrays, until the job is seen to have ended */
     atomic_bool succeeded; /* known without CUDA, which a forked child cannot ask */
     size_t count;
-    batch batches[];
+    tr_py_batch batches[];
 } background_copy;
 
-static bool parse_range(PyObject *item, tailrace_nd_range *range, tr_py_extents extents[3])
-{
-    if (!PyArg_ParseTuple(item, "O&O&O&O&O&O&", tr_py_to_address, &range->dst, tr_py_to_address,
-                          &range->src, tr_py_to_size, &range->element_bytes, tr_py_to_extents,
-                          &extents[0], tr_py_to_extents, &extents[1], tr_py_to_extents,
-                          &extents[2]))
-        return false;
-    range->dimensions = extents[0].count;
-    range->shape = extents[0].sizes;
-    range->dst_strides = extents[1].strides;
-    range->src_strides = extents[2].strides;
-    return true;
-}
-
-/* Free the batch after a failure too. */
-static bool parse_batch(PyObject *list, batch *parsed)
-{
-    const Py_ssize_t count = PyList_Size(list);
-    *parsed = (batch){tr_py_new(count, sizeof *parsed->ranges),
-                      tr_py_new(count, sizeof *parsed->extents), (size_t)count};
-    bool ok = parsed->ranges && parsed->extents;
-    for (Py_ssize_t i = 0; ok && i < count; i++)
-        ok = parse_range(PyList_GetItem(list, i), &parsed->ranges[i], parsed->extents[i]);
-    return ok;
-}
-
-static void free_batch(const batch *parsed)
-{
-    PyMem_Free(parsed->ranges);
-    PyMem_Free((void *)parsed->extents);
-}
-
 /* A failed copy is waited for too: its arrays may be freed next. */
-static tailrace_status run(const batch *copies, const tailrace_batch_options *options, bool wait)
+static tailrace_status run(const tr_py_batch *copies, const tailrace_batch_options *options,
+                           bool wait)
 {
-    const tailrace_status status = tailrace_memcpy_nd(copies->ranges, copies->count, options);
+    const tailrace_status status = tr_py_batch_run(copies, options);
     if (status == TAILRACE_OK)
         return wait ? tailrace_stream_wait(options->stream) : TAILRACE_OK;
     const tr_error_text cause = tr_error_save();
@@ -70,27 +35,29 @@ static tailrace_status run(const batch *copies, const tailrace_batch_options *op
     return tr_fail_as(status, &cause);
 }
 
-static tailrace_status run_now(tr_py_call *call, const batch *copies, void *stream, bool wait)
+static tailrace_status run_now(tr_py_call *call, const tr_py_batch *copies, void *stream, bool wait)
 {
     const tailrace_batch_options options = tr_py_batch_options(call, stream);
-    TR_TRY(tr_py_refuse_capture(stream));
-    return run(copies, &options, wait);
+    TR_TRY(tr_refuse_capture(&call->scope, stream, "a call from Python"));
+    TR_TRY(run(copies, &options, wait));
+    return wait ? tr_rows_take_fault() : TAILRACE_OK;
 }
 
 TR_PY_FUNCTION(copy)
 {
     int device;
     int wait;
+    int cast;
     void *stream;
-    PyObject *list;
-    if (!PyArg_ParseTuple(args, "iO&O!p", &device, tr_py_to_address, &stream, &PyList_Type, &list,
-                          &wait))
+    PyObject *pairs;
+    if (!PyArg_ParseTuple(args, "iO&O!pp", &device, tr_py_to_address, &stream, &PyList_Type, &pairs,
+                          &wait, &cast))
         return NULL;
-    batch copies;
+    tr_py_batch copies;
     tr_py_call call;
-    const bool ok = parse_batch(list, &copies) &&
+    const bool ok = tr_py_batch_read(pairs, cast, &copies) &&
                     TR_PY_RUN(&call, device, run_now(&call, &copies, stream, wait));
-    free_batch(&copies);
+    tr_py_batch_free(&copies);
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
@@ -120,7 +87,7 @@ static void free_copy(background_copy *copy)
     tailrace_async_destroy(copy->job);
     Py_XDECREF(copy->keep);
     for (size_t i = 0; i < copy->count; i++)
-        free_batch(&copy->batches[i]);
+        tr_py_batch_free(&copy->batches[i]);
     PyMem_Free(copy);
 }
 
@@ -133,20 +100,21 @@ TR_PY_FUNCTION(copy_start)
 {
     int device;
     int down;
+    int cast;
     void *stream;
     PyObject *batches;
     PyObject *keep;
-    if (!PyArg_ParseTuple(args, "iO&O!pO", &device, tr_py_to_address, &stream, &PyList_Type,
-                          &batches, &down, &keep))
+    if (!PyArg_ParseTuple(args, "iO&O!ppO", &device, tr_py_to_address, &stream, &PyList_Type,
+                          &batches, &down, &cast, &keep))
         return NULL;
     const Py_ssize_t count = PyList_Size(batches);
-    background_copy *copy = tr_py_new(1, sizeof *copy + (size_t)count * sizeof(batch));
+    background_copy *copy = tr_py_new(1, sizeof *copy + (size_t)count * sizeof(tr_py_batch));
     if (!copy)
         return NULL;
     copy->keep = Py_NewRef(keep);
     bool ok = true;
     for (Py_ssize_t i = 0; ok && i < count; i++)
-        ok = parse_batch(PyList_GetItem(batches, i), &copy->batches[copy->count++]);
+        ok = tr_py_batch_read(PyList_GetItem(batches, i), cast, &copy->batches[copy->count++]);
     tr_py_call call;
     ok = ok && TR_PY_RUN(&call, device, start(copy, stream, down));
     PyObject *capsule = ok ? PyCapsule_New(copy, BACKGROUND_COPY, destroy_capsule) : NULL;

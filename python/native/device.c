@@ -32,7 +32,7 @@ TR_PY_FUNCTION(device_select)
     Py_RETURN_NONE;
 }
 
-static tailrace_status find_device(void *stream, int *device)
+tailrace_status tr_py_find_device(void *stream, int *device)
 {
     if (tr_stream_is_default(stream))
         return tailrace_device_current(device);
@@ -48,7 +48,7 @@ TR_PY_FUNCTION(stream_device)
     int device;
     if (!PyArg_ParseTuple(args, "O&", tr_py_to_address, &stream))
         return NULL;
-    const tailrace_status status = find_device(stream, &device);
+    const tailrace_status status = tr_py_find_device(stream, &device);
     return status == TAILRACE_OK ? PyLong_FromLong(device) : tr_py_raise(status);
 }
 
@@ -102,52 +102,12 @@ tailrace_status tr_py_refuse_capture(void *stream)
     return tr_leave(&scope, tr_refuse_capture(&scope, stream, "a call from Python"));
 }
 
-static tailrace_status mark(void *handle, tailrace_event **event)
-{
-    TR_TRY(tr_py_refuse_capture(handle));
-    const tailrace_event_options untimed = {.struct_size = sizeof untimed, .untimed = true};
-    TR_TRY(tailrace_event_create(&untimed, event));
-    tailrace_stream *stream;
-    TR_TRY(tailrace_stream_wrap(handle, &stream));
-    const tailrace_status status = tailrace_event_record(*event, stream);
-    tailrace_stream_destroy(stream);
-    return status;
-}
-
-tailrace_status tr_py_follow(void *later, int earlier_device, void *earlier)
-{
-    tr_scope scope;
-    tailrace_event *event = NULL;
-    tailrace_stream *stream = NULL;
-    TR_TRY(tr_py_refuse_capture(later));
-    TR_TRY(tr_enter_device(earlier_device, &scope));
-    tailrace_status status = tr_leave(&scope, mark(earlier, &event));
-    if (status == TAILRACE_OK)
-        status = tailrace_stream_wrap(later, &stream);
-    if (status == TAILRACE_OK)
-        status = tailrace_stream_wait_event(stream, event);
-    tailrace_stream_destroy(stream);
-    tailrace_event_destroy(event);
-    return status;
-}
-
-TR_PY_FUNCTION(stream_follow)
-{
-    int device;
-    int earlier_device;
-    void *later;
-    void *earlier;
-    tr_py_call call;
-    if (!PyArg_ParseTuple(args, "iO&iO&", &device, tr_py_to_address, &later, &earlier_device,
-                          tr_py_to_address, &earlier) ||
-        !TR_PY_RUN(&call, device, tr_py_follow(later, earlier_device, earlier)))
-        return NULL;
-    Py_RETURN_NONE;
-}
-
 PyMethodDef tr_py_device_methods[] = {
-    TR_PY_METHOD(device_select), TR_PY_METHOD(driver_failure),
-    TR_PY_METHOD(has_gpu),       TR_PY_METHOD(locate),
-    TR_PY_METHOD(stream_create), TR_PY_METHOD(stream_device),
-    TR_PY_METHOD(stream_follow), {0},
+    TR_PY_METHOD(device_select),
+    TR_PY_METHOD(driver_failure),
+    TR_PY_METHOD(has_gpu),
+    TR_PY_METHOD(locate),
+    TR_PY_METHOD(stream_create),
+    TR_PY_METHOD(stream_device),
+    {0},
 };

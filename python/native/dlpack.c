@@ -44,25 +44,19 @@ static void destroy_exported(PyObject *capsule)
     release_held(capsule, VERSIONED, true);
 }
 
-static PyObject *numbers(const int64_t *values, int32_t count)
-{
-    tr_py_extents extents = {.count = (size_t)count};
-    for (int32_t i = 0; i < count; i++)
-        extents.strides[i] = values[i];
-    return tr_py_from_extents(&extents);
-}
-
 static PyObject *describe(PyObject *owner, const DLTensor *tensor, bool read_only)
 {
     if (tensor->ndim < 0 || tensor->ndim > TAILRACE_MAX_DIMENSIONS)
         return PyErr_Format(PyExc_ValueError, "%d dimensions are past the limit of %d",
                             tensor->ndim, TAILRACE_MAX_DIMENSIONS);
-    return Py_BuildValue(
-        "ON(ii)(iii)NNN", owner, PyLong_FromSize_t((uintptr_t)tensor->data + tensor->byte_offset),
-        tensor->device.device_type, tensor->device.device_id, tensor->dtype.code,
-        tensor->dtype.bits, tensor->dtype.lanes, numbers(tensor->shape, tensor->ndim),
-        tensor->strides ? numbers(tensor->strides, tensor->ndim) : Py_NewRef(Py_None),
-        PyBool_FromLong(read_only));
+    return Py_BuildValue("ON(ii)(iii)NNN", owner,
+                         PyLong_FromSize_t((uintptr_t)tensor->data + tensor->byte_offset),
+                         tensor->device.device_type, tensor->device.device_id, tensor->dtype.code,
+                         tensor->dtype.bits, tensor->dtype.lanes,
+                         tr_py_from_numbers(tensor->shape, (size_t)tensor->ndim),
+                         tensor->strides ? tr_py_from_numbers(tensor->strides, (size_t)tensor->ndim)
+                                         : Py_NewRef(Py_None),
+                         PyBool_FromLong(read_only));
 }
 
 /* The legacy form cannot say that it is read-only, so it counts as such, as it does for NumPy. */

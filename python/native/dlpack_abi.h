@@ -11,6 +11,12 @@
 #define DLPACK_FLAG_BITMASK_READ_ONLY UINT64_C(1)
 #define DLPACK_FLAG_BITMASK_IS_COPIED UINT64_C(2)
 
+enum {
+    kDLCPU = 1,
+    kDLCUDA = 2,
+    kDLComplex = 5
+};
+
 typedef struct DLPackVersion {
     uint32_t major;
     uint32_t minor;
@@ -51,5 +57,21 @@ typedef struct DLManagedTensorVersioned {
     uint64_t flags;
     DLTensor dl_tensor;
 } DLManagedTensorVersioned;
+
+typedef struct DLPackExchangeAPIHeader {
+    DLPackVersion version;
+    struct DLPackExchangeAPIHeader *prev_api;
+} DLPackExchangeAPIHeader;
+
+/* A class's `__dlpack_c_exchange_api__`. Each function gives 0, or else sets a Python exception. */
+typedef struct DLPackExchangeAPI {
+    DLPackExchangeAPIHeader header;
+    /* These are not used: PyTorch's `record_stream` ignores a tensor that they have made. */
+    void (*managed_tensor_allocator)(void);
+    void (*managed_tensor_from_py_object_no_sync)(void);
+    void (*managed_tensor_to_py_object_no_sync)(void);
+    int (*dltensor_from_py_object_no_sync)(void *object, DLTensor *out); /* may be NULL */
+    int (*current_work_stream)(int32_t device_type, int32_t device_id, void **stream);
+} DLPackExchangeAPI;
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "view.h"
 
 /* The classes of _errors.py. */
 static PyObject *invalid_argument_error;
@@ -31,6 +32,8 @@ static PyObject *exception_for(tailrace_status status)
         return unsupported_error;
     case TAILRACE_ERROR_BAD_FILE:
         return bad_file_error;
+    case TAILRACE_ERROR_BAD_INDEX:
+        return PyExc_IndexError;
     case TAILRACE_ERROR_OUT_OF_MEMORY:
         return PyExc_MemoryError;
     case TAILRACE_ERROR_IO:
@@ -86,28 +89,48 @@ int tr_py_to_address(PyObject *number, void *address)
     return !PyErr_Occurred();
 }
 
+bool tr_py_check_dimensions(Py_ssize_t count)
+{
+    if (count > TAILRACE_MAX_DIMENSIONS)
+        PyErr_Format(invalid_argument_error, "%zd dimensions are past the limit of %d", count,
+                     TAILRACE_MAX_DIMENSIONS);
+    return count <= TAILRACE_MAX_DIMENSIONS;
+}
+
 int tr_py_to_extents(PyObject *tuple, void *extents)
 {
     tr_py_extents *all = extents;
     const Py_ssize_t count = PyTuple_Size(tuple);
-    if (count > TAILRACE_MAX_DIMENSIONS)
-        PyErr_Format(invalid_argument_error, "%zd dimensions are past the limit of %d", count,
-                     TAILRACE_MAX_DIMENSIONS);
+    if (!tr_py_check_dimensions(count))
+        return false;
     all->count = (size_t)count;
     for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++)
         all->strides[i] = PyLong_AsSsize_t(PyTuple_GetItem(tuple, i));
     return !PyErr_Occurred();
 }
 
-PyObject *tr_py_from_extents(const tr_py_extents *extents)
+PyObject *tr_py_from_numbers(const int64_t *values, size_t count)
 {
-    PyObject *tuple = PyTuple_New((Py_ssize_t)extents->count);
-    for (size_t i = 0; tuple && i < extents->count; i++) {
-        PyObject *number = PyLong_FromSsize_t(extents->strides[i]);
+    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; tuple && i < count; i++) {
+        PyObject *number = PyLong_FromLongLong(values[i]);
         if (!number || PyTuple_SetItem(tuple, (Py_ssize_t)i, number) != 0)
             Py_CLEAR(tuple);
     }
     return tuple;
+}
+
+PyObject *tr_py_from_extents(const tr_py_extents *extents)
+{
+    return tr_py_from_numbers(extents->strides, extents->count);
+}
+
+tailrace_memory_kind tr_py_kind_named(const char *name)
+{
+    tailrace_memory_kind kind = TAILRACE_MEMORY_AUTO;
+    for (const char *each; (each = tailrace_memory_kind_name(kind)) && strcmp(each, name) != 0;)
+        kind++;
+    return kind;
 }
 
 void *tr_py_new(Py_ssize_t count, size_t bytes_each)
@@ -124,14 +147,17 @@ PyMODINIT_FUNC PyInit__native(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tailrace._native", .m_size = -1};
     PyMethodDef *const parts[] = {
-        tr_py_buffer_methods, tr_py_copy_methods, tr_py_device_methods,   tr_py_dlpack_methods,
-        tr_py_fork_methods,   tr_py_call_methods, tr_py_pipeline_methods, tr_py_tensors_methods,
-        tr_py_file_methods,   tr_py_rows_methods, tr_py_weights_methods,  tr_py_snapshot_methods};
+        tr_py_buffer_methods,   tr_py_copy_methods,  tr_py_device_methods,   tr_py_dlpack_methods,
+        tr_py_fork_methods,     tr_py_call_methods,  tr_py_pipeline_methods, tr_py_tensors_methods,
+        tr_py_file_methods,     tr_py_rows_methods,  tr_py_weights_methods,  tr_py_snapshot_methods,
+        tr_py_describe_methods, tr_py_order_methods, tr_py_packed_methods,   tr_py_view_methods};
     PyObject *module = import_errors() ? PyModule_Create(&definition) : NULL;
     for (size_t i = 0; module && i < sizeof parts / sizeof(PyMethodDef *); i++) {
         if (PyModule_AddFunctions(module, parts[i]) != 0)
             Py_CLEAR(module);
     }
+    if (module && !tr_py_add_view_type(module))
+        Py_CLEAR(module);
     if (module && PyModule_AddStringConstant(module, "version", tailrace_version()) != 0)
         Py_CLEAR(module);
     return module;

@@ -15,11 +15,15 @@
 /* Each file adds its functions. */
 extern PyMethodDef tr_py_buffer_methods[];
 extern PyMethodDef tr_py_copy_methods[];
+extern PyMethodDef tr_py_describe_methods[];
 extern PyMethodDef tr_py_device_methods[];
 extern PyMethodDef tr_py_dlpack_methods[];
 extern PyMethodDef tr_py_file_methods[];
 extern PyMethodDef tr_py_fork_methods[];
 extern PyMethodDef tr_py_call_methods[];
+extern PyMethodDef tr_py_order_methods[];
+extern PyMethodDef tr_py_packed_methods[];
+extern PyMethodDef tr_py_view_methods[];
 extern PyMethodDef tr_py_pipeline_methods[];
 extern PyMethodDef tr_py_snapshot_methods[];
 extern PyMethodDef tr_py_weights_methods[];
@@ -50,8 +54,15 @@ typedef struct tr_py_extents {
     };
 } tr_py_extents;
 
+/* False, with an exception, past TAILRACE_MAX_DIMENSIONS. */
+bool tr_py_check_dimensions(Py_ssize_t count);
+
 int tr_py_to_extents(PyObject *tuple, void *extents);
 PyObject *tr_py_from_extents(const tr_py_extents *extents);
+PyObject *tr_py_from_numbers(const int64_t *values, size_t count);
+
+/* A name that no kind has gives a kind that the library refuses. */
+tailrace_memory_kind tr_py_kind_named(const char *name);
 
 /* Converts a file's capsule to a tailrace_file *, and None to NULL. */
 int tr_py_to_file(PyObject *capsule, void *file);
@@ -94,6 +105,9 @@ static inline tailrace_batch_options tr_py_batch_options(tr_py_call *call, void 
                                     .progress = tr_py_progress,
                                     .user = call};
 }
+
+/* For a default stream it is the current one. */
+tailrace_status tr_py_find_device(void *stream, int *device);
 
 /* Waiting for a stream that is being captured, or tying it to another, would ruin the capture. */
 tailrace_status tr_py_refuse_capture(void *stream);

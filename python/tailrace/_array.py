@@ -1,10 +1,11 @@
 """Memory that Tailrace has allocated, and how other libraries take it without a copy."""
 
 import dataclasses
+import functools
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy.typing as npt
 from tailrace import _native
 from tailrace._dtypes import DType
 from tailrace._errors import InvalidArgumentError
-from tailrace._streams import DEFAULT, Stream, current_streams, handle_of, has_gpu
+from tailrace._streams import DEFAULT, PER_THREAD, Stream, current_streams, handle_of, has_gpu
 from tailrace._view import Shape, View, dense_strides
 
 DL_CPU, DL_CUDA, DL_PINNED, DL_MANAGED = 1, 2, 3, 13
@@ -40,21 +41,21 @@ class _Memory:
     device: int
     host: int  # the address for the CPU; 0 if there is none
     gpu: int  # the address that other libraries get for kernels; 0 if there is none
-    streams: dict[int, object]  # those that it was handed out on, apart from the default one
+    streams: dict[int, object]  # those that may have work on it, each with its owner
     shared: bool = False  # whether it was handed out for kernels
 
-    def all_streams(self) -> list[Stream]:
+    def all_streams(self) -> tuple[int, ...]:
         """The streams that may have work on it, the frameworks' current ones included."""
         if self.shared:
             self.streams.update(current_streams(self.device))
-        return [Stream(self.device, stream) for stream in (*self.streams, DEFAULT)]
+        return (*filter(None, self.streams), DEFAULT)
 
     def share_on(self, stream: int | None) -> None:
         """Makes `stream` wait for the work of the libraries that took the memory earlier."""
         if self.shared and stream is not None:
             for earlier in self.all_streams():
-                Stream(self.device, stream).follow(earlier)
-        self.streams.update(current_streams(self.device))
+                Stream(self.device, stream).follow(Stream(self.device, earlier))
+        self.streams.update({DEFAULT: None, **current_streams(self.device)})
         self.shared = True
 
     def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
@@ -249,11 +250,35 @@ def view_of_array(array: Array, fresh: bool = False) -> View:
     """A `fresh` array has just been allocated, so no stream has work on it."""
     memory = array._memory
     address = (memory.host or memory.gpu) + array._offset
-    view = View(array, address, array._shape, array._strides, array._dtype)
-    if memory.gpu:
-        view.device = memory.device
-        view.streams = () if fresh else tuple(stream.handle for stream in memory.all_streams())
-    return view
+    memory.streams[DEFAULT] = None  # whoever has the view may enqueue work
+    device = memory.device if memory.gpu else None
+    streams = memory.all_streams() if memory.gpu and not fresh else ()
+    return View(array, address, array._shape, array._strides, array._dtype, True, device, streams)
+
+
+def note_idle(fresh: Iterable[View]) -> None:
+    """Of new arrays whose only copy is done. If nobody takes one, dropping it needs no event."""
+    for view in fresh:
+        if type(view.owner) is Array:
+            view.owner._memory.streams.clear()
+
+
+def note_enqueued(views: Iterable[View], stream: Stream) -> None:
+    """Of arrays that a copy in the stream has yet to finish with: later users will follow it."""
+    for view in views:
+        if type(view.owner) is Array and view.device == stream.device:
+            memory = view.owner._memory
+            # A thread's own stream precedes the default one, which all threads can name.
+            if stream.handle > PER_THREAD and memory.streams.get(stream.handle) is None:
+                memory.streams[stream.handle] = stream.owner
+            memory.shared = True
+
+
+def spare_like(view: View, device: int | None) -> View:
+    """A new dense array with the view's shape and dtype, on that GPU or else on the host."""
+    if device is None:
+        return host_like(view)
+    return view_of_array(allocate(view.shape, view.dtype, "device", device), fresh=True)
 
 
 def host_like(view: View, fortran: bool = False) -> View:
@@ -263,12 +288,9 @@ def host_like(view: View, fortran: bool = False) -> View:
     return View(empty, empty.ctypes.data, view.shape, strides, view.dtype)
 
 
-def allocate(
-    shape: Shape, dtype: DType, kind: str, device: int, fortran: bool = False, pooled: bool = True
-) -> Array:
-    """Memory that is not `pooled` goes back to the system as soon as it is dropped."""
-    if fortran:
-        return allocate(shape[::-1], dtype, kind, device, pooled=pooled).T
+@functools.lru_cache(maxsize=256)
+def _as_rows(shape: Shape, dtype: DType) -> tuple[int, int, Shape]:
+    """The size of a row, the number of rows, and the strides if no row is padded."""
     if math.prod(max(extent, 1) for extent in shape) * dtype.itemsize > sys.maxsize:
         raise InvalidArgumentError(f"an array of {dtype} with the shape {shape} is too big")
     if len(shape) > _MAX_DIMENSIONS:
@@ -278,12 +300,27 @@ def allocate(
     if math.prod(shape) * dtype.itemsize > _MAX_BYTES:
         raise MemoryError(f"cannot allocate an array of {dtype} with the shape {shape}")
     row_bytes = math.prod(shape[-1:]) * dtype.itemsize if all(shape) else 0
-    streams: dict[int, object] = {}
+    return row_bytes, math.prod(shape[:-1]), _strides(shape, dtype, row_bytes)
+
+
+def _strides(shape: Shape, dtype: DType, pitch: int) -> Shape:
+    return (*dense_strides(shape[:-1], pitch), dtype.itemsize) if shape else ()
+
+
+def allocate(
+    shape: Shape, dtype: DType, kind: str, device: int, fortran: bool = False, pooled: bool = True
+) -> Array:
+    """Memory that is not `pooled` goes back to the system as soon as it is dropped."""
+    if fortran:
+        return allocate(shape[::-1], dtype, kind, device, pooled=pooled).T
+    row_bytes, rows, strides = _as_rows(shape, dtype)
+    streams: dict[int, object] = {DEFAULT: None}
     owner, actual_kind, host, gpu, pitch = _native.allocate(
-        device, kind, row_bytes, math.prod(shape[:-1]), streams, pooled
+        device, kind, row_bytes, rows, streams, pooled
     )
     if not has_gpu():
         host, gpu = host or gpu, 0
+    if pitch != row_bytes:
+        strides = _strides(shape, dtype, pitch)
     memory = _Memory(owner, actual_kind, device, host, gpu if kind in GPU_KINDS else 0, streams)
-    strides = (*dense_strides(shape[:-1], pitch), dtype.itemsize) if shape else ()
     return Array(memory, 0, shape, strides, dtype)

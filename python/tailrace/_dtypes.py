@@ -57,6 +57,12 @@ class DType(NamedTuple):
         kind = self.numpy().kind
         return {"c": self.itemsize // 2, "U": 4}.get(kind, self.itemsize)
 
+    @property
+    def family(self) -> str:
+        """Is "float" or "int" for real floats and for signed integers, and else its own name."""
+        name = self.name if self.layout is None else self.layout.name
+        return next((f for f in ("float", "int") if name.startswith((f, "b" + f))), name)
+
     def dlpack(self) -> tuple[int, int, int]:
         if self.name not in _DLPACK:
             raise BufferError(f"DLPack has no {self.name}")
@@ -71,6 +77,7 @@ def from_name(name: str) -> DType:
     return DType(name, bits * lanes // 8)
 
 
+@functools.cache
 def from_dlpack(code: tuple[int, int, int]) -> DType:
     return from_name(_NAMES.get(code, f"with DLPack's code, bits and lanes {code}"))
 

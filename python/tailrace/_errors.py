@@ -20,7 +20,7 @@ class BadFileError(ValueError):
 
 
 class UnsupportedTypeError(UnsupportedError, TypeError):
-    """A file's dtype that no array can hold, or an array's that no file can."""
+    """A dtype that no array or no file can hold, or a conversion that is not offered."""
 
 
 def add_name(error: Exception, name: str) -> None:

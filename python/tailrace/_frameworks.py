@@ -1,6 +1,5 @@
 """Making results that are a framework's own. None is imported until it is asked for."""
 
-import contextlib
 import dataclasses
 import functools
 import importlib
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tailrace import _native
 from tailrace._array import HOST_KINDS, allocate, check_kind, view_of_array
 from tailrace._dtypes import DType
 from tailrace._errors import InvalidArgumentError
@@ -49,6 +49,19 @@ def _torch_stream_ahead(device: int) -> Any:
     return importlib.import_module("torch").cuda.Stream(device)
 
 
+@functools.cache
+def _torch_options(dtype: DType, device: int | None) -> tuple[Any, Any, Any]:
+    """The module, and its objects for the dtype and the device. None stands for the CPU."""
+    torch = importlib.import_module("torch")
+    if not hasattr(torch, dtype.name):
+        raise TypeError(f"PyTorch {torch.__version__} has no dtype {dtype}")
+    place = torch.device("cpu") if device is None else torch.device("cuda", device)
+    return torch, getattr(torch, dtype.name), place
+
+
+_dense_strides = functools.lru_cache(maxsize=256)(dense_strides)
+
+
 @dataclasses.dataclass(frozen=True, slots=True)
 class Maker:
     """Makes new arrays in two steps: `empty`, and `finish` once that has been filled."""
@@ -59,6 +72,8 @@ class Maker:
     pooled: bool = True
     ahead: bool = False  # they are filled on another thread, without waiting for earlier kernels
     strides: Shape | None = None  # of PyTorch's tensors, in elements, if not the dense ones
+    _gives_numpy: bool = dataclasses.field(init=False, repr=False)
+    _torch_allocates: bool = dataclasses.field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         check_framework(self.framework)
@@ -71,14 +86,10 @@ class Maker:
             raise InvalidArgumentError(
                 f"NumPy has no arrays in {self.kind} memory, only in the host's"
             )
-
-    @property
-    def _gives_numpy(self) -> bool:
-        return self.framework == "numpy" or (self.framework is None and self.kind in HOST_KINDS)
-
-    @property
-    def _torch_allocates(self) -> bool:
-        return self.framework == "torch" and self.kind in ("device", "pageable")
+        gives_numpy = self.framework == "numpy" or (self.framework is None and on_host)
+        torch_allocates = self.framework == "torch" and self.kind in ("device", "pageable")
+        object.__setattr__(self, "_gives_numpy", gives_numpy)
+        object.__setattr__(self, "_torch_allocates", torch_allocates)
 
     def empty(self, shape: Shape, dtype: DType, fortran: bool = False) -> View:
         if self._gives_numpy:
@@ -90,25 +101,20 @@ class Maker:
         elif self._torch_allocates:
             return self._empty_tensor(shape, dtype, fortran)
         array = allocate(shape, dtype, self.kind, self.device, fortran, self.pooled)
-        if array.kind in ("pinned", "write-combined") and has_gpu():
+        if self.kind != "device" and array.kind in ("pinned", "write-combined") and has_gpu():
             _start_torch_on_gpu()
         return view_of_array(array, fresh=True)
 
     def _empty_tensor(self, shape: Shape, dtype: DType, fortran: bool) -> View:
-        torch = importlib.import_module("torch")
-        if not hasattr(torch, dtype.name):
-            raise TypeError(f"PyTorch {torch.__version__} has no dtype {dtype}")
         on_gpu = self.kind == "device" and has_gpu()
-        with contextlib.ExitStack() as scope:
-            if on_gpu and self.ahead:
-                scope.enter_context(torch.cuda.stream(_torch_stream_ahead(self.device)))
-            tensor = torch.empty_strided(
-                shape,
-                self.strides or dense_strides(shape, 1, fortran),
-                dtype=getattr(torch, dtype.name),
-                device=self.device if on_gpu else "cpu",
-            )
-            return view_of(tensor, None, "a result")
+        torch, element, place = _torch_options(dtype, self.device if on_gpu else None)
+        strides = self.strides or _dense_strides(shape, 1, fortran)
+        if on_gpu and self.ahead:
+            with torch.cuda.stream(_torch_stream_ahead(self.device)):
+                tensor = torch.empty_strided(shape, strides, dtype=element, device=place)
+                return view_of(tensor, None, "a result")
+        tensor = torch.empty_strided(shape, strides, dtype=element, device=place)
+        return _native.describe([tensor], True)[0][0] or view_of(tensor, None, "a result")
 
     def finish(self, view: View) -> Any:
         """Gives the filled array. Call this on the thread that will use it."""

@@ -10,6 +10,7 @@ from tailrace import _dtypes, _native
 from tailrace._errors import InvalidArgumentError
 from tailrace._frameworks import Maker
 from tailrace._streams import choose_device
+from tailrace._transfer import release_finished
 
 
 def empty(
@@ -42,6 +43,7 @@ def empty(
             device=device,
             framework=framework,
         )
+    release_finished()
     maker = Maker(framework, kind, choose_device(device, None))
     return maker.finish(maker.empty(extents, element))
 
@@ -58,11 +60,13 @@ def memory_stats(kind: str = "device", *, device: Any = None) -> MemoryStats:
     """Of Tailrace's pool of "device" or of "pinned" memory."""
     if kind not in ("device", "pinned"):
         raise InvalidArgumentError(f'the pools are "device" and "pinned", not {kind!r}')
+    release_finished()
     return MemoryStats(*_native.pool_describe(choose_device(device, None), kind == "pinned"))
 
 
 def trim(*, device: Any = None) -> None:
     """Gives back the memory that the pools keep for reuse. It may wait for the device."""
+    release_finished()
     _native.trim(choose_device(device, None))
 
 

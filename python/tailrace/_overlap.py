@@ -1,50 +1,30 @@
 """Jobs in which one array's destination is another's source, or another's destination too."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import numpy.typing as npt
 
-from tailrace._array import allocate, host_like, view_of_array
+from tailrace import _native
+from tailrace._array import host_like, spare_like
 from tailrace._errors import InvalidArgumentError
+from tailrace._packed import PackedView
 from tailrace._streams import Stream
 from tailrace._view import Pair, View
-
-_DST, _SRC = 0, 1
-
-
-def _clusters(pairs: list[Pair]) -> Iterator[list[tuple[int, int]]]:
-    """Groups of arrays whose ranges of addresses overlap, each as its pair's number and side."""
-    ends = sorted(
-        (*view.span, number, side)
-        for number, pair in enumerate(pairs)
-        for side, view in enumerate(pair)
-        if view.nbytes
-    )
-    cluster: list[tuple[int, int]] = []
-    reach = 0
-    for start, stop, number, side in ends:
-        if start >= reach:
-            yield cluster
-            cluster = []
-        cluster.append((number, side))
-        reach = max(reach, stop)
-    yield cluster
 
 
 def sharing_memory(views: Sequence[View]) -> list[tuple[int, int]]:
     """The numbers of each two views that have a byte in common, the lower one first."""
-    if len(views) < 2:
-        return []
     found = []
-    reaching: list[tuple[int, int]] = []  # the end and the number of each earlier view
-    for start, stop, number in sorted((*v.span, n) for n, v in enumerate(views) if v.nbytes):
-        reaching = [(end, other) for end, other in reaching if end > start]
-        for _, other in reaching:
-            if np.shares_memory(views[number].as_raw_numpy(), views[other].as_raw_numpy()):
-                found.append((min(number, other), max(number, other)))
-        reaching.append((stop, number))
+    for cluster in _native.overlapping(list(views)):
+        reaching: list[tuple[int, int]] = []  # the end and the number of each earlier view
+        for start, stop, number in sorted((*views[n].span, n) for n in cluster):
+            reaching = [(end, other) for end, other in reaching if end > start]
+            for _, other in reaching:
+                if np.shares_memory(views[number].as_raw_numpy(), views[other].as_raw_numpy()):
+                    found.append((min(number, other), max(number, other)))
+            reaching.append((stop, number))
     return found
 
 
@@ -52,13 +32,17 @@ def _bytes_of(elements: npt.NDArray[np.void]) -> npt.NDArray[np.uint8]:
     return np.ascontiguousarray(elements).reshape(-1).view(np.uint8)
 
 
-def require_agreement(first: Pair, second: Pair, names: str, stream: int | None) -> None:
+def require_agreement(
+    first: Pair, second: Pair, names: str, stream: int | None, cast: bool = False
+) -> None:
     """Refuses two copies that would put different bytes in one place. Neither copy is made."""
     (dst_a, src_a), (dst_b, src_b) = first, second
-    if (dst_a.layout, src_a.layout) == (dst_b.layout, src_b.layout):
+    same_source = src_a is src_b if type(src_a) is PackedView else src_a.layout == src_b.layout
+    if dst_a.layout == dst_b.layout and same_source:
         return
-    a, b = host_like(src_a), host_like(src_b)
-    Stream.behind([src_a, src_b], stream).copy([(a, src_a), (b, src_b)])
+    a, b = (host_like(dst if cast else src) for dst, src in (first, second))
+    for step in unpacking_first([[(a, src_a), (b, src_b)]]):
+        Stream.behind([src_a, src_b], stream).copy(step, cast=cast)
     wanted, found = a.as_raw_numpy(), b.as_raw_numpy()
     if dst_a.layout != dst_b.layout:
         # Both are written to a stand-in for the destination, and the first is read back.
@@ -75,28 +59,41 @@ def require_agreement(first: Pair, second: Pair, names: str, stream: int | None)
         raise InvalidArgumentError(f"{names} share memory, but their sources differ there")
 
 
-def in_steps(pairs: list[Pair], device: int) -> list[list[Pair]]:
+def in_steps(pairs: list[Pair], clusters: list[list[int]]) -> list[list[Pair]]:
     """Batches that have the effect of reading every source, and then writing in order.
 
-    The library itself sees to a pair that overlaps only itself.
+    `clusters` are the overlapping ones among all the destinations and then all the sources. The
+    library itself sees to a pair that overlaps only itself, unless that is converted.
     """
     endangered: set[int] = set()
     contested: set[int] = set()
-    for cluster in _clusters(pairs) if len(pairs) > 1 else ():
-        writers = {number for number, side in cluster if side == _DST}
-        endangered.update(
-            n for n, side in cluster if side == _SRC and len(writers) > (n in writers)
-        )
+    for cluster in clusters:
+        writers = {number for number in cluster if number < len(pairs)}
+        for number in (n - len(pairs) for n in cluster if n not in writers):
+            dst, src = pairs[number]
+            if len(writers) > (number in writers and dst.dtype == src.dtype):
+                endangered.add(number)
         if len(writers) > 1:
             contested |= writers
 
     pairs, rescues = list(pairs), []
     for number in endangered:
         dst, src = pairs[number]
-        kind = "pageable" if src.device is None else "device"
-        spare = allocate(src.shape, src.dtype, kind, device if src.device is None else src.device)
-        rescues.append((view_of_array(spare), src))
-        pairs[number] = dst, view_of_array(spare)
+        spare = spare_like(src, src.device)
+        rescues.append((spare, src))
+        pairs[number] = dst, spare
     together = [pair for number, pair in enumerate(pairs) if number not in contested]
     steps = [rescues, together] if rescues else [together]
     return steps + [[pairs[number]] for number in sorted(contested)]
+
+
+def unpacking_first(steps: list[list[Pair]]) -> list[list[Pair]]:
+    """Sends each packed source that cannot go straight to its destination through a spare array."""
+    unpackings: list[Pair] = []
+    for step in steps:
+        for number, (dst, src) in enumerate(step):
+            if type(src) is PackedView and not (dst.dtype == src.dtype and dst.is_dense()):
+                spare = spare_like(src, dst.device)
+                unpackings.append((spare, src))
+                step[number] = dst, spare
+    return [unpackings, *steps] if unpackings else steps

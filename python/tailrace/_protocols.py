@@ -1,6 +1,7 @@
 """Taking any library's array, by the rules of the protocol that it speaks."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ from tailrace._array import DL_CPU, DL_CUDA, DL_MANAGED, DL_PINNED, Array, view_
 from tailrace._errors import InvalidArgumentError, add_name
 from tailrace._streams import DEFAULT, choose_device, current_streams, handle_of, has_gpu
 from tailrace._view import View, dense_strides
+
+# The classes of tensors that C describes, each with its DLPack exchange API.
+_TENSORS: dict[type, object] = {}
+_native.describe_with(View, np.ndarray, _TENSORS, _dtypes.from_numpy, _dtypes.from_dlpack)
 
 
 def framework_of(array: object) -> str | None:
@@ -25,7 +30,7 @@ def _is_dlpack_capsule(thing: object) -> bool:
 
 
 def is_array(thing: Any) -> bool:
-    if _is_dlpack_capsule(thing):
+    if type(thing) is np.ndarray or type(thing) in _TENSORS or _is_dlpack_capsule(thing):
         return True
     if hasattr(thing, "__dlpack__") or hasattr(thing, "__cuda_array_interface__"):
         return not isinstance(thing, type)
@@ -41,10 +46,26 @@ def is_array(thing: Any) -> bool:
 def view_of(array: Any, stream: int | None, name: str) -> View:
     """`stream` is the one that the job was given, and `name` is for messages."""
     try:
-        return _view_of(array, stream, name)
+        return _native.describe([array])[0][0] or _view_of(array, stream, name)
     except (TypeError, ValueError, BufferError) as error:
         add_name(error, name)
         raise
+
+
+def views_of(
+    arrays: list[Any],
+    stream: int | None,
+    names: Callable[[], list[str]],
+    other_view: Callable[[Any, int | None, str], View] = view_of,
+) -> list[View]:
+    """As `other_view` of each. The names are made only if C cannot describe every array."""
+    views, complete = _native.describe(arrays)
+    if complete:
+        return views
+    return [
+        view or other_view(array, stream, name)
+        for view, array, name in zip(views, arrays, names(), strict=True)
+    ]
 
 
 def _view_of(array: Any, stream: int | None, name: str) -> View:
@@ -89,9 +110,10 @@ def _by_protocol(array: Any, stream: int | None, name: str) -> View:
 
 
 def _from_numpy(array: npt.NDArray[Any], writable: bool = True) -> View:
-    dtype = _dtypes.from_numpy(array.dtype)
-    writable = writable and array.flags.writeable
-    return View(array, array.ctypes.data, array.shape, array.strides, dtype, writable)
+    _dtypes.from_numpy(array.dtype)  # which says why C would refuse it
+    (view,), _ = _native.describe([array])
+    view.writable &= writable
+    return view
 
 
 def _require_gpu(name: str) -> None:
@@ -107,8 +129,13 @@ def _lies_in_storage(tensor: Any, view: View) -> bool:
 
 
 def _from_torch(tensor: Any, name: str) -> View:
-    """Its `__dlpack__` would refuse parameters, and tensors of any but the current device."""
+    """For what C does not describe: a subclass, a lazy view, and any tensor of an old PyTorch.
+
+    Its `__dlpack__` would refuse parameters, and tensors of any but the current device.
+    """
     torch = sys.modules["torch"]
+    if not _TENSORS and (api := getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)):
+        _TENSORS.update({torch.Tensor: api, torch.nn.Parameter: api})
     if tensor.layout != torch.strided or tensor.is_nested:
         raise TypeError(f"{name} is a sparse or nested tensor")
     if tensor.device.type not in ("cpu", "cuda"):

@@ -85,10 +85,13 @@ def device_number(device: Any) -> int | None:
 
 def choose_device(device: Any, stream: int | None, views: Iterable[View] = ()) -> int:
     """The one that is named, else the stream's, else the arrays', else the current one."""
-    number = device_number(device)
-    if number is None and (stream or DEFAULT) <= PER_THREAD:
-        number = next((view.device for view in views if view.device is not None), None)
-    return _native.stream_device(stream or DEFAULT) if number is None else number
+    if device is not None and (number := device_number(device)) is not None:
+        return number
+    if stream is None or stream <= PER_THREAD:
+        for view in views:
+            if view.device is not None:
+                return view.device
+    return _native.stream_device(stream or DEFAULT)
 
 
 def current_streams(device: int) -> dict[int, object]:
@@ -108,13 +111,6 @@ def current_streams(device: int) -> dict[int, object]:
     return {handle: stream for handle, stream in found.items() if handle > PER_THREAD}
 
 
-def _ranges(pairs: Iterable[Pair]) -> "list[_native.Range]":
-    return [
-        (dst.address, src.address, src.dtype.itemsize, src.shape, dst.strides, src.strides)
-        for dst, src in pairs
-    ]
-
-
 class Stream(NamedTuple):
     """The stream that a job runs on."""
 
@@ -131,30 +127,23 @@ class Stream(NamedTuple):
     @staticmethod
     def behind(views: Sequence[View], stream: int | None, device: int | None = None) -> "Stream":
         """The given stream, or else one that the arrays name, behind all work on the arrays."""
-        given = (stream or DEFAULT) > PER_THREAD
-        device = choose_device(None if given else device, stream, views)
-        if stream is None:
-            named = (s for view in views if view.device == device for s in view.streams)
-            stream = next(named, DEFAULT)
-        later = Stream(device, stream)
-        later.follow_work_on(views)
-        return later
+        return Stream(*_native.stream_behind(views, stream, device_number(device)))
 
     def follow(self, earlier: "Stream") -> None:
         if earlier[:2] != self[:2]:
             _native.stream_follow(self.device, self.handle, earlier.device, earlier.handle)
 
     def follow_work_on(self, views: Iterable[View]) -> None:
-        named = {Stream(v.device, s) for v in views if v.device is not None for s in v.streams}
-        for earlier in named:
-            self.follow(earlier)
+        _native.stream_behind(list(views), self.handle, self.device)
 
-    def copy(self, pairs: Iterable[Pair], wait: bool = True) -> None:
-        """Without `wait`, GPU memory must outlive the copy in the stream's order."""
-        _native.copy(self.device, self.handle, _ranges(pairs), wait)
+    def copy(self, pairs: Iterable[Pair], wait: bool = True, cast: bool = False) -> None:
+        """Without `wait`, GPU memory must outlive the copy in the stream's order.
 
-    def start_copy(self, steps: list[list[Pair]]) -> object:
+        With `cast`, a pair whose dtypes differ is converted.
+        """
+        _native.copy(self.device, self.handle, list(pairs), wait, cast)
+
+    def start_copy(self, steps: list[list[Pair]], cast: bool = False) -> object:
         """A background job that copies the batches in turn, and keeps them alive meanwhile."""
         down = any(dst.device is None for step in steps for dst, _ in step)
-        batches = [_ranges(step) for step in steps]
-        return _native.copy_start(self.device, self.handle, batches, down, steps)
+        return _native.copy_start(self.device, self.handle, steps, down, cast, steps)

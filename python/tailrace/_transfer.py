@@ -1,18 +1,20 @@
-"""A copy that is ready to run: here and now, or as a background job of the C library."""
+"""A copy that is ready to run: here and now, in a stream's order, or as a background job of the C library."""
 
 import _thread
+import collections
 import contextlib
 import dataclasses
 import math
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 from tailrace import _native
-from tailrace._streams import Stream
-from tailrace._view import Pair
+from tailrace._array import note_enqueued, note_idle
+from tailrace._streams import PER_THREAD, Stream, current_streams
+from tailrace._view import Pair, View
 
 T = TypeVar("T")
 
@@ -23,20 +25,66 @@ class Job:
     finish: Callable[[], Any]  # gives the result, and holds no source
     stream: int | None
     device: int | None = None
+    cast: bool = False  # whether a pair whose dtypes differ is converted
+    made: Sequence[View] = ()  # the destinations that are new
 
     def ordered_stream(self) -> Stream:
         """The stream that the copy follows, once that is behind all work on the arrays."""
-        views = [view for step in self.steps for pair in step for view in pair]
-        return Stream.behind(views, self.stream, self.device)
+        return Stream(*_native.stream_behind(self.steps, self.stream, self.device))
 
     def run(self) -> Any:
+        if _enqueued:
+            release_finished()
         try:
-            stream = self.ordered_stream()
+            device, stream = _native.stream_behind(self.steps, self.stream, self.device)
             for step in self.steps:
-                stream.copy(step)
+                _native.copy(device, stream, step, True, self.cast)
         finally:
             self.steps.clear()  # a traceback would keep the sources alive
+        note_idle(self.made)
         return self.finish()
+
+    def enqueue(self, stream_owner: object = None) -> Any:
+        """As `run`, but does not wait for the stream, unless a copy is within the host's memory."""
+        pairs = [pair for step in self.steps for pair in step]
+        if any(dst.device is None and src.device is None for dst, src in pairs):
+            return self.run()
+        release_finished()
+        stream = self.ordered_stream()
+        try:
+            for step in self.steps:
+                stream.copy(step, False, self.cast)
+        finally:
+            self.steps.clear()
+        keep_until_done(stream, stream_owner, [view for pair in pairs for view in pair])
+        return self.finish()
+
+
+# For each device and stream, in order: a mark, and the arrays that are in use until it is reached.
+_enqueued: dict[tuple[int, int], collections.deque[tuple[object, list[View]]]] = {}
+_enqueued_lock = threading.RLock()
+
+
+def keep_until_done(stream: Stream, stream_owner: object, views: list[View]) -> None:
+    """Keeps arrays alive, and has later users of an `Array` wait, for the stream's work so far."""
+    device, handle, _ = stream
+    if stream_owner is None and handle > PER_THREAD:
+        stream_owner = current_streams(device).get(handle)
+    note_enqueued(views, Stream(device, handle, stream_owner))
+    mark = _native.stream_mark(device, handle)
+    with _enqueued_lock:
+        _enqueued.setdefault((device, handle), collections.deque()).append((mark, views))
+
+
+def release_finished(wait: bool = False) -> None:
+    """Lets go of the arrays of enqueued copies that are done."""
+    finished = []  # dropped outside the lock, since that may run any code
+    with _enqueued_lock:
+        for key, copies in list(_enqueued.items()):
+            while copies and _native.mark_is_reached(copies[0][0], wait):
+                finished.append(copies.popleft())
+            if not copies:
+                _enqueued.pop(key, None)
 
 
 class _Unfinished:
@@ -78,13 +126,15 @@ _unfinished = _Unfinished()
 
 
 def _forget_in_child() -> None:
-    global _unfinished
+    global _unfinished, _enqueued_lock
     _unfinished = _Unfinished()
+    _enqueued_lock = threading.RLock()
 
 
 def wait_for_all() -> None:
     for copy in list(_unfinished.copies):
         _unfinished.wait(copy)
+    release_finished(wait=True)
 
 
 os.register_at_fork(after_in_child=_forget_in_child)
@@ -103,9 +153,10 @@ class Transfer(Generic[T]):
 
     def __init__(self, job: Job) -> None:
         """Transfers come from `copy_async`, `to_device_async` and `to_host_async`."""
+        release_finished()
         self._finish: Callable[[], T] | None = job.finish
         self._finishing = threading.Lock()
-        self._copy = job.ordered_stream().start_copy(job.steps)
+        self._copy = job.ordered_stream().start_copy(job.steps, job.cast)
         _unfinished.copies.add(self._copy)
 
     def __del__(self) -> None:

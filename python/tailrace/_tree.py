@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import sys
 from collections import UserDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
@@ -10,8 +11,21 @@ from typing import Any
 from tailrace._errors import InvalidArgumentError
 from tailrace._protocols import is_array
 
+Filler = Callable[[Iterator[Any]], Any]
+
+
+@functools.lru_cache(maxsize=256)
+def _may_have_children(kind: type) -> bool:
+    return issubclass(kind, Mapping | list | tuple) or dataclasses.is_dataclass(kind)
+
+
+def _are_leaves(nodes: Iterable[Any]) -> bool:
+    return not any(map(_may_have_children, set(map(type, nodes))))
+
 
 def _children(node: Any) -> Mapping[Any, Any] | None:
+    if not _may_have_children(type(node)):
+        return None
     if isinstance(node, Mapping):
         return node
     if isinstance(node, list | tuple):
@@ -54,6 +68,11 @@ def is_packed_sequence(node: object) -> bool:
     return isinstance(node, getattr(sys.modules.get("torch.nn.utils.rnn"), "PackedSequence", ()))
 
 
+def _staying(node: object) -> tuple[int, ...]:
+    """PyTorch needs the batch_sizes of a PackedSequence to stay on the host."""
+    return (1,) if is_packed_sequence(node) else ()
+
+
 def transform(
     root: Any,
     name: str,
@@ -76,35 +95,99 @@ def _transformed(
     if children is None:
         leaf = change(node, path)
         return leaf, leaf is not node
-    items, changed = dict(children), False
+    items, changed, staying = dict(children), False, _staying(node)
     for key, child in items.items():
-        # PyTorch needs the batch_sizes of a PackedSequence to stay on the host.
-        if not (is_packed_sequence(node) and key == 1):
+        if key not in staying:
             items[key], differs = _transformed(child, f"{path}[{key!r}]", change, is_leaf)
             changed |= differs
     return _rebuilt(node, items) if changed or type(node) in (dict, list) else node, changed
 
 
-def pair_leaves(dst: Any, src: Any, names: tuple[str, str]) -> Iterator[tuple[Any, Any, str]]:
-    """The matching leaves of two structures, each pair with the path to it."""
+def take(node: Any, wanted: Callable[[Any], bool], taken: list[Any]) -> Filler | None:
+    """Appends the wanted leaves to `taken`, in the order of `transform`.
 
-    def walk(to: Any, source: Any, path: str) -> Iterator[tuple[Any, Any, str]]:
-        to_children, children = _children(to), _children(source)
-        if to_children is None and children is None:
-            yield to, source, path
-            return
-        if to_children is None or children is None:
-            raise TypeError(
-                f"{names[0]}{path} is of type {type(to).__name__}, "
-                f"but {names[1]}{path} is of type {type(source).__name__}"
+    The result holds none of them. It rebuilds the structure as `transform` would, with the items of
+    an iterator in their places. None stands for a node that is passed on as it is.
+    """
+    if not _may_have_children(type(node)) or (children := _children(node)) is None:
+        if not wanted(node):
+            return None
+        taken.append(node)
+        return next
+    items, fillers, before = dict(children), {}, len(taken)
+    staying = _staying(node)
+    for key, child in items.items():
+        if key not in staying and (filler := take(child, wanted, taken)):
+            items[key], fillers[key] = 0, filler
+    if len(taken) == before and type(node) not in (dict, list):
+        return None
+    outline = _rebuilt(node, items)
+
+    def fill(leaves: Iterator[Any]) -> Any:
+        return _rebuilt(outline, items | {key: filler(leaves) for key, filler in fillers.items()})
+
+    return fill
+
+
+def paths(root: Any, name: str, wanted: Callable[[Any], bool]) -> list[tuple[Any, str]]:
+    """The leaves that `take` takes, each with a name."""
+    found = []
+
+    def note(leaf: Any, path: str) -> Any:
+        if wanted(leaf):
+            found.append((leaf, path))
+        return leaf
+
+    transform(root, name, note)
+    return found
+
+
+@dataclasses.dataclass(slots=True)
+class Leaves:
+    """The matching leaves of two structures."""
+
+    dst: list[Any]
+    src: list[Any]
+    runs: list[tuple[str, Iterable[Any] | None]]  # a leaf's path, or a container's and its keys
+
+    def paths(self) -> list[str]:
+        return [
+            each
+            for path, keys in self.runs
+            for each in ([path] if keys is None else (f"{path}[{key!r}]" for key in keys))
+        ]
+
+
+def pair_leaves(dst: Any, src: Any, names: tuple[str, str]) -> Leaves:
+    leaves = Leaves([], [], [])
+    _pair(dst, src, names, "", leaves)
+    return leaves
+
+
+def _pair(to: Any, source: Any, names: tuple[str, str], path: str, leaves: Leaves) -> None:
+    to_children, children = _children(to), _children(source)
+    if to_children is None and children is None:
+        leaves.dst.append(to)
+        leaves.src.append(source)
+        leaves.runs.append((path, None))
+        return
+    if to_children is None or children is None:
+        raise TypeError(
+            f"{names[0]}{path} is of type {type(to).__name__}, "
+            f"but {names[1]}{path} is of type {type(source).__name__}"
+        )
+    keys = list(children)
+    for key in (*to_children, *keys) if list(to_children) != keys else ():
+        if key not in to_children or key not in children:
+            has, lacks = names if key in to_children else names[::-1]
+            raise InvalidArgumentError(
+                f"{has}{path} has an item {key!r}, but {lacks}{path} has none"
             )
-        for key in (*to_children, *children):
-            if key not in to_children or key not in children:
-                has, lacks = names if key in to_children else names[::-1]
-                raise InvalidArgumentError(
-                    f"{has}{path} has an item {key!r}, but {lacks}{path} has none"
-                )
-        for key, child in children.items():
-            yield from walk(to_children[key], child, f"{path}[{key!r}]")
-
-    return walk(dst, src, "")
+    targets, sources = list(map(to_children.__getitem__, keys)), list(children.values())
+    if _are_leaves(targets) and _are_leaves(sources):
+        leaves.dst += targets
+        leaves.src += sources
+        leaves.runs.append((path, keys))
+        return
+    for key, target, child in zip(keys, targets, sources, strict=True):
+        _pair(target, child, names, f"{path}[{key!r}]", leaves)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from tailrace import _native
 from tailrace._dtypes import DType, from_name
 from tailrace._errors import InvalidArgumentError
 
@@ -22,16 +23,21 @@ def dense_strides(shape: Shape, itemsize: int, fortran: bool = False) -> Shape:
     return tuple(strides if fortran else reversed(strides))
 
 
-@dataclasses.dataclass(slots=True)
-class View:
+@dataclasses.dataclass(init=False)
+class View(_native.View):
+    """Its fields are kept in C, which makes and reads thousands of them in one call."""
+
+    __slots__ = ()
+
     owner: Any  # keeps the memory alive
     address: int
     shape: Shape
     strides: Shape  # in bytes
     dtype: DType
-    writable: bool = True
-    device: int | None = None  # None for memory that no GPU's streams work on
-    streams: tuple[int, ...] = ()  # of that device, which may have work on it
+    writable: bool  # this and the rest are optional
+    device: int | None  # None for memory that no GPU's streams work on
+    streams: tuple[int, ...]  # of that device, which may have work on it
+    storage: object  # keeps the memory alive even if the owner is given another
 
     @property
     def nbytes(self) -> int:

@@ -142,3 +142,7 @@ class Driver:
         address = ctypes.c_size_t(array.ctypes.data)
         self.library.cuPointerGetAttribute(ctypes.byref(memory_type), 2, address)
         return memory_type.value == host
+
+    def is_busy(self, stream):
+        not_ready = 600
+        return self.library.cuStreamQuery(ctypes.c_size_t(stream)) == not_ready

@@ -119,6 +119,79 @@ def test_a_tensor_whose_storage_was_shrunk_is_refused(left):
 
 
 @needs_gpu
+def test_a_lazy_sign_is_applied_in_a_list_of_plain_tensors():
+    plain = tensor_of((5,), "complex64").to(DEVICE)
+    sources = [plain.imag, plain.conj().imag, torch.nn.Parameter(plain.real)]
+    for found, source in zip(tailrace.to_host(sources, framework="torch"), sources, strict=True):
+        assert_equal(found, source.detach().resolve_neg())
+
+
+def test_a_transfer_keeps_the_memory_that_a_parameter_had():
+    expected = tensor_of((MIB,))
+    tailrace.to_device(expected[:1])
+    parameter = torch.nn.Parameter(expected.clone())
+    be_busy()
+    transfer = tailrace.to_device_async(parameter, framework="torch")
+    parameter.data = torch.zeros(MIB)
+    torch.zeros(MIB)
+    assert_equal(transfer.wait(), expected)
+
+
+FLOATS = ["float64", "float32", "float16", "bfloat16"]
+
+
+@pytest.mark.parametrize("name", [*FLOATS, "uint8", "int8", "int16", "uint16"])
+def test_a_conversion_equals_pytorchs_on_the_cpu(name):
+    source = tensor_of((70001,), name)
+    if source.itemsize == 2:
+        source[: 1 << 16] = torch.arange(1 << 16).to(torch.int16).view(source.dtype)
+    elif source.is_floating_point():  # half of them in the range of the narrower types
+        source[::2] = torch.randn(35001, dtype=source.dtype) * 10 ** torch.linspace(-9, 6, 35001)
+    for dtype in (getattr(torch, target) for target in FLOATS):
+        expected = source.to(dtype)
+        for found in (
+            tailrace.to_device(source, dtype=dtype, framework="torch").cpu(),
+            tailrace.to_host(source.to(DEVICE), dtype=dtype, framework="torch"),
+        ):
+            assert torch.equal(found.isnan(), expected.isnan())
+            assert_equal(found[~found.isnan()], expected[~expected.isnan()])
+
+
+def test_packed_bfloat16_arrives_whole():
+    weights = torch.randn(1000, 1000).mul(0.02).bfloat16()
+    packed = tailrace.pack(weights)
+    assert packed.stored_bytes < 0.75 * weights.nbytes
+    assert_equal(tailrace.to_device(packed, framework="torch", non_blocking=True), weights)
+
+
+@needs_gpu
+@pytest.mark.parametrize("framework", ["torch", None])
+def test_non_blocking_only_enqueues_and_keeps_a_pinned_source(side_stream, framework):
+    expected = tensor_of((MIB,))
+    tailrace.to_device(expected.pin_memory(), framework=framework)
+    source = expected.pin_memory()
+    be_busy()
+    moved = tailrace.to_device(source, framework=framework, non_blocking=True)
+    del source
+    assert not side_stream.query()
+    torch.empty(MIB, pin_memory=True).zero_()
+    assert_equal(torch.from_dlpack(moved), expected)
+
+
+def test_rows_are_chosen_by_tensors_in_the_current_stream(side_stream):
+    table = tensor_of((100, 64))
+    source = table.pin_memory() if ON_GPU else table
+    rows, out = (
+        torch.zeros(30, dtype=torch.int64, device=DEVICE),
+        torch.empty(30, 64, device=DEVICE),
+    )
+    tailrace.copy_rows(out, source, src_rows=rows)
+    be_busy()
+    rows += torch.arange(-30, 60, 3, device=DEVICE)
+    tailrace.copy_rows(out, source, src_rows=rows, non_blocking=True)
+    assert_equal(out, table[torch.arange(-30, 60, 3)])
+
+
 def test_pinned_memory_is_pinned_for_torch_from_the_first_call():
     program = """
         import torch
@@ -303,9 +376,11 @@ def test_the_dlpack_declarations_agree_with_pytorchs(tmp_path):
         "DLTensor": "data device ndim dtype shape strides byte_offset",
         "DLManagedTensor": "dl_tensor manager_ctx deleter",
         "DLManagedTensorVersioned": "version manager_ctx deleter flags dl_tensor",
+        "DLPackExchangeAPI": "header dltensor_from_py_object_no_sync current_work_stream",
     }
     facts = [
         "DLPACK_MAJOR_VERSION",
+        "kDLCPU + 10 * kDLCUDA + 100 * kDLComplex",
         "DLPACK_FLAG_BITMASK_READ_ONLY",
         "DLPACK_FLAG_BITMASK_IS_COPIED",
     ]
