@@ -1,4 +1,4 @@
-"""A copy that is ready to run: here and now, in a stream's order, or as a background job of the C library."""
+"""A copy that is ready to run: now, in a stream's order, or as a background job."""
 
 import _thread
 import collections

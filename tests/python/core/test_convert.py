@@ -68,9 +68,9 @@ def test_a_conversion_that_is_not_offered_names_the_types(source, target):
 
 
 def test_nothing_is_converted_unasked():
-    with pytest.raises(TypeError, match="float16.*float32"):
+    with pytest.raises(TypeError, match=r"float16.*float32"):
         tailrace.copy(np.zeros(3, "f2"), np.zeros(3, "f4"))
-    with pytest.raises(TypeError, match="float32.*float16"):
+    with pytest.raises(TypeError, match=r"float32.*float16"):
         tailrace.to_host(np.zeros(3, "f4"), np.zeros(3, "f4"), dtype="f2")
 
 

@@ -85,7 +85,7 @@ def test_a_bad_index_on_the_gpu_is_skipped_and_the_next_blocking_call_raises():
     with pytest.raises(IndexError, match="index 12345 "):
         tailrace.copy_rows(tailrace.to_device(expected), table, src_rows=rows)
     tailrace.copy_rows(dst, table, src_rows=rows, non_blocking=True)
-    with pytest.raises(IndexError, match="earlier copy.*index 12345 "):
+    with pytest.raises(IndexError, match=r"earlier copy.*index 12345 "):
         tailrace.to_host(dst)
     expected[[0, 2]] = table[[7, -1]]
     assert_same(dst, expected)

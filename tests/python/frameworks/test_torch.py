@@ -118,7 +118,6 @@ def test_a_tensor_whose_storage_was_shrunk_is_refused(left):
         tailrace.copy(view, np.ones(50, "f4"))
 
 
-@needs_gpu
 def test_a_lazy_sign_is_applied_in_a_list_of_plain_tensors():
     plain = tensor_of((5,), "complex64").to(DEVICE)
     sources = [plain.imag, plain.conj().imag, torch.nn.Parameter(plain.real)]
@@ -192,6 +191,7 @@ def test_rows_are_chosen_by_tensors_in_the_current_stream(side_stream):
     assert_equal(out, table[torch.arange(-30, 60, 3)])
 
 
+@needs_gpu
 def test_pinned_memory_is_pinned_for_torch_from_the_first_call():
     program = """
         import torch
