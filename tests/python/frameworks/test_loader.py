@@ -24,6 +24,8 @@ torch = pytest.importorskip("torch")
 
 from tailrace.torch import DataLoader, _loader  # noqa: E402
 
+torch.set_num_threads(1)  # its idle threads would spin against the workers
+
 DEVICE = "cuda" if ON_GPU else "cpu"
 SMALL, SHARED, LARGE = 4, 15_000, 70_000  # floats in a sample, for each way that a batch takes
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
