@@ -128,6 +128,17 @@ def test_a_report_that_cannot_be_replaced_is_written_over_with_a_warning(tmp_pat
     assert json.loads(file.read_text())["processes"] == 0
 
 
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_report_to_a_standard_stream_follows_what_its_file_has(tmp_path, stream):
+    log = tmp_path / "log"
+    log.write_text("earlier\n")
+    with log.open("a") as file:
+        arguments = [f"--stats=/dev/{stream}", "--json", "--", "sh", "-c", "echo ran; echo ran >&2"]
+        run(*arguments, capture_output=False, **{stream: file})
+    earlier, own, report = log.read_text().split("\n", 2)
+    assert (earlier, own, json.loads(report)["processes"]) == ("earlier", "ran", 0)
+
+
 def test_ld_preload_alone():
     result = execute(COPIER, LARGE, env={"LD_PRELOAD": str(PRELOAD), "TAILRACE_LOG": "debug"})
     assert result.stdout == "copied\n"

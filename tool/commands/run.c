@@ -226,16 +226,27 @@ typedef struct report_file {
     tailrace_file *replacement; /* NULL if the stream writes in place */
 } report_file;
 
-/* A pipe, a device or a standard stream is written in place. So is a file that cannot be replaced,
- * since a report is no reason not to run the command. */
+/* Returns -1 if the file is neither. */
+static int standard_stream_of(const struct stat *file)
+{
+    if (tr_is_same_file(file, STDOUT_FILENO))
+        return STDOUT_FILENO;
+    return tr_is_same_file(file, STDERR_FILENO) ? STDERR_FILENO : -1;
+}
+
+/* A standard stream is shared, as its file would be truncated if it were opened anew. A pipe or a
+ * device is written in place. So is a file that cannot be replaced, since a report is no reason not
+ * to run the command. */
 static bool open_report(const char *path, report_file *file)
 {
     struct stat old;
-    const bool may_replace =
-        stat(path, &old) != 0 || (S_ISREG(old.st_mode) && !tr_is_same_file(&old, STDOUT_FILENO) &&
-                                  !tr_is_same_file(&old, STDERR_FILENO));
+    const bool exists = stat(path, &old) == 0;
+    int fd = exists && S_ISREG(old.st_mode) ? standard_stream_of(&old) : -1;
+    const bool may_replace = !exists || (S_ISREG(old.st_mode) && fd < 0);
     if (may_replace && tailrace_file_create(path, &file->replacement) == TAILRACE_OK)
-        file->stream = fdopen(fcntl(file->replacement->fd, F_DUPFD_CLOEXEC, 0), "w");
+        fd = file->replacement->fd;
+    if (fd >= 0)
+        file->stream = fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "w");
     else
         file->stream = fopen(path, "we");
     if (!file->stream)
