@@ -20,7 +20,9 @@ typedef struct tailrace_batch_options {
     size_t struct_size;
     void *stream; /* the batch follows its work so far; as for tailrace_memcpy_async */
     /* Counts bytes, and is called at least every 256 MiB, and ten times a second while a pipe keeps
-     * it waiting. It must not call Tailrace or CUDA. May be NULL. */
+     * it waiting. A copy that need only be enqueued, as between pinned and device memory, counts
+     * once it is: only the stream tells when its memory is free again. The callback must not call
+     * Tailrace or CUDA. May be NULL. */
     tailrace_progress *progress;
     void *user;
     bool durable; /* only saves heed it: as for tailrace_file_commit */
