@@ -1,35 +1,23 @@
-"""Loads a model's weights in two ways: as new tensors, and into those that a model has."""
+"""Loads a language model from the Hugging Face hub, or from a folder, and lets it continue a text.
 
-# mypy: disable-error-code="import-not-found"
+python load_model.py HuggingFaceTB/SmolLM2-135M-Instruct "The capital of France is"
+"""
 
-import tempfile
-from pathlib import Path
+import argparse
 
-import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
-import tailrace
+import tailrace.torch
 
-device = "cuda" if tailrace.has_gpu() else "cpu"
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("model", nargs="?", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+parser.add_argument("text", nargs="?", default="The capital of France is")
+arguments = parser.parse_args()
 
+# In place of AutoModelForCausalLM.from_pretrained(arguments.model, device_map="cuda").
+model = tailrace.torch.from_pretrained(AutoModelForCausalLM, arguments.model)
+print(f"loaded {model.num_parameters():,} parameters onto {model.device}")
 
-def build(where: str) -> torch.nn.Module:
-    layers = [torch.nn.Linear(1024, 1024, device=where, dtype=torch.bfloat16) for _ in range(8)]
-    return torch.nn.Sequential(*layers)
-
-
-with tempfile.TemporaryDirectory() as folder:
-    path = Path(folder, "model.safetensors")  # the folder of a sharded checkpoint would do too
-    trained = build(device)
-    tailrace.save(path, trained.state_dict())
-
-    # A model on "meta" has no memory, and takes the loaded tensors as its own.
-    fresh = build("meta")
-    fresh.load_state_dict(tailrace.load(path, framework="torch"), assign=True)
-
-    # This allocates nothing.
-    existing = build(device)
-    tailrace.load(path, out=existing.state_dict())
-
-for model in fresh, existing:
-    torch.testing.assert_close(model.state_dict(), trained.state_dict(), rtol=0, atol=0)
-print(f"loaded {len(fresh.state_dict())} tensors onto {fresh[0].weight.device}, twice")
+tokenizer = AutoTokenizer.from_pretrained(arguments.model)
+tokens = tokenizer(arguments.text, return_tensors="pt").to(model.device)
+print(tokenizer.decode(model.generate(**tokens, max_new_tokens=8, do_sample=False)[0]))
