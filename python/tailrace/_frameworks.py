@@ -59,9 +59,6 @@ def _torch_options(dtype: DType, device: int | None) -> tuple[Any, Any, Any]:
     return torch, getattr(torch, dtype.name), place
 
 
-_dense_strides = functools.lru_cache(maxsize=256)(dense_strides)
-
-
 @dataclasses.dataclass(frozen=True, slots=True)
 class Maker:
     """Makes new arrays in two steps: `empty`, and `finish` once that has been filled."""
@@ -99,6 +96,9 @@ class Maker:
         elif self.framework is not None and dtype.layout is not None:
             raise TypeError(f"{self.framework} has no dtype {dtype}")
         elif self._torch_allocates:
+            if self.ahead and self.kind == "device" and has_gpu():
+                with importlib.import_module("torch").cuda.stream(_torch_stream_ahead(self.device)):
+                    return self._empty_tensor(shape, dtype, fortran)
             return self._empty_tensor(shape, dtype, fortran)
         array = allocate(shape, dtype, self.kind, self.device, fortran, self.pooled)
         if self.kind != "device" and array.kind in ("pinned", "write-combined") and has_gpu():
@@ -108,12 +108,11 @@ class Maker:
     def _empty_tensor(self, shape: Shape, dtype: DType, fortran: bool) -> View:
         on_gpu = self.kind == "device" and has_gpu()
         torch, element, place = _torch_options(dtype, self.device if on_gpu else None)
-        strides = self.strides or _dense_strides(shape, 1, fortran)
-        if on_gpu and self.ahead:
-            with torch.cuda.stream(_torch_stream_ahead(self.device)):
-                tensor = torch.empty_strided(shape, strides, dtype=element, device=place)
-                return view_of(tensor, None, "a result")
-        tensor = torch.empty_strided(shape, strides, dtype=element, device=place)
+        if self.strides or fortran:
+            strides = self.strides or dense_strides(shape, 1, fortran)
+            tensor = torch.empty_strided(shape, strides, dtype=element, device=place)
+        else:
+            tensor = torch.empty(shape, dtype=element, device=place)
         return _native.describe([tensor], True)[0][0] or view_of(tensor, None, "a result")
 
     def finish(self, view: View) -> Any:
