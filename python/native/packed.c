@@ -8,8 +8,9 @@
 
 const tailrace_packed *tr_py_view_packed(const tr_py_view *view)
 {
-    return PyCapsule_IsValid(view->storage, PACKED) ? PyCapsule_GetPointer(view->storage, PACKED)
-                                                    : NULL;
+    return view->address == 0 && PyCapsule_IsValid(view->storage, PACKED)
+               ? PyCapsule_GetPointer(view->storage, PACKED)
+               : NULL;
 }
 
 /* Freeing pinned memory may wait for the device. */
