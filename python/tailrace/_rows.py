@@ -10,7 +10,7 @@ from tailrace._array import spare_like
 from tailrace._errors import InvalidArgumentError
 from tailrace._protocols import is_array, view_of
 from tailrace._streams import Stream, handle_of
-from tailrace._transfer import keep_until_done, release_finished
+from tailrace._transfer import can_be_enqueued, keep_until_done, release_finished
 from tailrace._view import View
 
 _INDEX_TYPES = ("int32", "int64")
@@ -105,6 +105,7 @@ def copy_rows(
     views = [view for view in (to, source, to_indices, indices) if view]
     device, on, _ = ordered = Stream.behind(views, handle)
     width = _width(source)
+    non_blocking = non_blocking and can_be_enqueued([(to, source)], ordered)
     if _native.overlapping([to, source]):
         spare = spare_like(chosen, source.device)
         _native.copy_rows(device, on, width, count, _end(spare, None), _end(source, indices), False)

@@ -45,12 +45,12 @@ class Job:
         return self.finish()
 
     def enqueue(self, stream_owner: object = None) -> Any:
-        """As `run`, but does not wait for the stream, unless a copy is within the host's memory."""
+        """As `run`, but does not wait for the stream, if the copies allow that."""
         pairs = [pair for step in self.steps for pair in step]
-        if any(dst.device is None and src.device is None for dst, src in pairs):
+        stream = self.ordered_stream()
+        if not can_be_enqueued(pairs, stream):
             return self.run()
         release_finished()
-        stream = self.ordered_stream()
         try:
             for step in self.steps:
                 stream.copy(step, False, self.cast)
@@ -63,6 +63,12 @@ class Job:
 # For each device and stream, in order: a mark, and the arrays that are in use until it is reached.
 _enqueued: dict[tuple[int, int], collections.deque[tuple[object, list[View]]]] = {}
 _enqueued_lock = threading.RLock()
+
+
+def can_be_enqueued(pairs: list[Pair], stream: Stream) -> bool:
+    """Not within the host's memory, nor with another GPU's, whose users would not know to wait."""
+    ends = {(dst.device, src.device) for dst, src in pairs}
+    return ends <= {(stream.device, None), (None, stream.device), (stream.device, stream.device)}
 
 
 def keep_until_done(stream: Stream, stream_owner: object, views: list[View]) -> None:
