@@ -1,5 +1,6 @@
 /* Making Views of the arrays that have a protocol in C: NumPy's by its array interface, and
- * PyTorch's by DLPack's exchange API. _protocols.py takes the others, and explains refusals. */
+ * PyTorch's, new ones too, by DLPack's exchange API. _protocols.py takes the others, and explains
+ * refusals. */
 #include "view.h"
 
 #include <string.h>
@@ -45,8 +46,7 @@ typedef struct describer {
     numbers shape;
     numbers strides;
     numbers streams;
-    DLDataType code;
-    PyObject *dtype; /* of that code */
+    PyObject *dtype;
     PyObject *storage;
     uintptr_t storage_start;
     size_t storage_bytes;
@@ -166,13 +166,18 @@ static bool lies_in_storage(const describer *d, uintptr_t address, size_t elemen
     return d->storage_start != 0 && address >= d->storage_start && end <= d->storage_bytes;
 }
 
+/* The latest answer is kept between calls, under the GIL. */
 static bool find_dtype(describer *d, DLDataType code)
 {
-    if (!d->dtype || memcmp(&code, &d->code, sizeof code) != 0)
-        replace(&d->dtype, PyObject_CallFunction(dtype_from_dlpack, "((iii))", code.code, code.bits,
-                                                 code.lanes));
-    d->code = code;
-    return d->dtype != NULL;
+    static DLDataType latest_code;
+    static PyObject *latest;
+    if (!latest || memcmp(&code, &latest_code, sizeof code) != 0) {
+        replace(&latest, PyObject_CallFunction(dtype_from_dlpack, "((iii))", code.code, code.bits,
+                                               code.lanes));
+        latest_code = code;
+    }
+    replace(&d->dtype, Py_XNewRef(latest));
+    return latest != NULL;
 }
 
 static bool find_stream(describer *d, const DLPackExchangeAPI *api, DLDevice device)
@@ -235,6 +240,15 @@ static PyObject *describe_one(describer *d, PyObject *array)
     Py_RETURN_NONE;
 }
 
+static void end_describing(const describer *d)
+{
+    Py_XDECREF(d->shape.tuple);
+    Py_XDECREF(d->strides.tuple);
+    Py_XDECREF(d->streams.tuple);
+    Py_XDECREF(d->dtype);
+    Py_XDECREF(d->storage);
+}
+
 TR_PY_FUNCTION(describe)
 {
     PyObject *arrays;
@@ -251,14 +265,63 @@ TR_PY_FUNCTION(describe)
         if (!view || PyList_SetItem(views, i, view) != 0)
             Py_CLEAR(views);
     }
-    Py_XDECREF(d.shape.tuple);
-    Py_XDECREF(d.strides.tuple);
-    Py_XDECREF(d.streams.tuple);
-    Py_XDECREF(d.dtype);
-    Py_XDECREF(d.storage);
+    end_describing(&d);
     PyObject *result = views ? PyTuple_Pack(2, views, all ? Py_True : Py_False) : NULL;
     Py_XDECREF(views);
     return result;
+}
+
+/* The shape and the dense strides, in elements. PyTorch refuses a shape that overflows them. */
+static PyObject *dense_layout(const tr_py_view *like, numbers *steps)
+{
+    size_t shape[TAILRACE_MAX_DIMENSIONS];
+    ptrdiff_t strides[TAILRACE_MAX_DIMENSIONS];
+    if (!tr_py_view_read(like, shape, strides))
+        return NULL;
+    const int dimensions = (int)tr_py_view_dimensions(like);
+    size_t step = 1;
+    for (int i = dimensions; i-- > 0; step *= shape[i] ? shape[i] : 1)
+        strides[i] = (ptrdiff_t)step;
+    return set_numbers(steps, strides, dimensions, 1) ? PyTuple_Pack(2, like->shape, steps->tuple)
+                                                      : NULL;
+}
+
+static PyObject *new_tensor(PyObject *object, PyObject *empty_strided, PyObject *keywords_for,
+                            numbers *steps)
+{
+    const tr_py_view *like = tr_py_as_view(object);
+    PyObject *keywords = like ? PyObject_GetItem(keywords_for, like->dtype) : NULL;
+    PyObject *layout = keywords ? dense_layout(like, steps) : NULL;
+    PyObject *tensor = layout ? PyObject_Call(empty_strided, layout, keywords) : NULL;
+    Py_XDECREF(layout);
+    Py_XDECREF(keywords);
+    return tensor;
+}
+
+TR_PY_FUNCTION(tensors_like)
+{
+    PyObject *views;
+    PyObject *empty_strided;
+    PyObject *keywords_for;
+    if (!PyArg_ParseTuple(args, "O!OO", &PyList_Type, &views, &empty_strided, &keywords_for))
+        return NULL;
+    describer d = {.fresh = true};
+    numbers steps = {0};
+    const Py_ssize_t count = PyList_Size(views);
+    PyObject *made = PyList_New(count);
+    for (Py_ssize_t i = 0; made && made != Py_None && i < count; i++) {
+        PyObject *tensor =
+            new_tensor(PyList_GetItem(views, i), empty_strided, keywords_for, &steps);
+        PyObject *view = tensor ? describe_one(&d, tensor) : NULL;
+        Py_XDECREF(tensor);
+        if (view && view != Py_None)
+            PyList_SetItem(made, i, view);
+        else
+            replace(&made, view);
+    }
+    Py_XDECREF(steps.tuple);
+    end_describing(&d);
+    return made;
 }
 
 TR_PY_FUNCTION(describe_with)
@@ -277,4 +340,5 @@ TR_PY_FUNCTION(describe_with)
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
-PyMethodDef tr_py_describe_methods[] = {TR_PY_METHOD(describe), TR_PY_METHOD(describe_with), {0}};
+PyMethodDef tr_py_describe_methods[] = {
+    TR_PY_METHOD(describe), TR_PY_METHOD(describe_with), TR_PY_METHOD(tensors_like), {0}};

@@ -259,8 +259,7 @@ def view_of_array(array: Array, fresh: bool = False) -> View:
 def note_idle(fresh: Iterable[View]) -> None:
     """Of new arrays whose only copy is done. If nobody takes one, dropping it needs no event."""
     for view in fresh:
-        if type(view.owner) is Array:
-            view.owner._memory.streams.clear()
+        view.owner._memory.streams.clear()
 
 
 def note_enqueued(views: Iterable[View], stream: Stream) -> None:

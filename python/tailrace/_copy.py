@@ -76,9 +76,30 @@ def _job_into(
     return Job(unpacking_first(steps), lambda: result, stream, None, bool(cast))
 
 
-def _converted(source: DType, wanted: DType, alone: bool) -> DType:
-    """In a structure, floats become only other floats, and signed integers only other such."""
-    return wanted if alone or source.family == wanted.family else source
+def _sources(
+    src: Any, name: str, stream: int | None, moves: Callable[[Any], bool] | None = None
+) -> tuple[list[Any], list[View], _tree.Filler]:
+    """The arrays of `src`, their views, and what rebuilds its structure around other arrays."""
+    if not moves:  # one array, or a list of them, needs no walk
+        arrays = src if type(src) is list else [src]
+        views, complete = _native.describe(arrays)
+        if complete:
+            return arrays, views, list if arrays is src else next
+    arrays, wanted = [], moves or is_source
+    fill = _tree.take(src, wanted, arrays)
+    if not arrays and not moves:
+        for leaf, path in _tree.paths(src, name, lambda _: True)[:1]:
+            view_of(leaf, stream, path)  # which says what is wrong with it
+    names = functools.partial(_names, src, name, wanted)
+    return arrays, views_of(arrays, stream, names, view_of_source), fill or _giving(src)
+
+
+def _names(src: Any, name: str, wanted: Callable[[Any], bool]) -> list[str]:
+    return [path for _, path in _tree.paths(src, name, wanted)]
+
+
+def _giving(result: Any) -> _tree.Filler:
+    return lambda _: result
 
 
 def job_into_new(
@@ -88,52 +109,48 @@ def job_into_new(
     device: Any,
     maker_for: Callable[[Any, int], Maker],
     moves: Callable[[Any], bool] | None = None,
-    dtype: DType | None = None,
 ) -> Job:
     """A job that copies the arrays of `src` into new ones, made by `maker_for(array, device)`.
 
     Leaves that `moves` rejects are passed on. By default all arrays move, and there must be one.
     """
-    arrays: list[Any] = []
-    wanted = moves or is_source
-    fill = _tree.take(src, wanted, arrays)
-    if not arrays and not moves:
-        for leaf, path in _tree.paths(src, name, lambda _: True)[:1]:
-            view_of(leaf, stream, path)  # which says what is wrong with it
-
-    def names() -> list[str]:
-        return [path for _, path in _tree.paths(src, name, wanted)]
-
-    views = views_of(arrays, stream, names, view_of_source)
+    arrays, views, fill = _sources(src, name, stream, moves)
     target = choose_device(device, stream, views)
-    makers, made, pairs = [], [], []
+    makers = [maker_for(array, target) for array in arrays]
+    made = [maker.empty(v.shape, v.dtype) for maker, v in zip(makers, views, strict=True)]
+    pairs = list(zip(made, views, strict=True))
+    return Job([pairs], lambda: fill(map(Maker.finish, makers, made)), stream, target)
+
+
+def _as_converted(src: Any, views: list[View], dtype: DType, alone: bool) -> list[View]:
+    """In a structure, floats become only other floats, and signed integers only other such."""
+    results = list(views)
     for number, view in enumerate(views):
-        element = view.dtype if dtype is None else _converted(view.dtype, dtype, fill is next)
-        if element != view.dtype and not _converts(element, view.dtype):
-            raise _refusal(names()[number], view.dtype, element)
-        makers.append(maker := maker_for(arrays[number], target))
-        made.append(new := maker.empty(view.shape, element))
-        pairs.append((new, view))
-    unchanged = None if fill else src
-
-    def finish() -> Any:
-        return fill(map(Maker.finish, makers, made)) if fill else unchanged
-
-    steps = [pairs] if dtype is None else unpacking_first([pairs])
-    return Job(steps, finish, stream, target, dtype is not None, made)
+        if view.dtype != dtype and (alone or view.dtype.family == dtype.family):
+            if not _converts(dtype, view.dtype):
+                raise _refusal(_names(src, "array", is_source)[number], view.dtype, dtype)
+            results[number] = View(None, 0, view.shape, view.strides, dtype)
+    return results
 
 
-@functools.cache
-def _makers(framework: str | None, kind: str) -> Callable[[Any, int], Maker]:
-    on_device = functools.cache(functools.partial(Maker, framework, kind))
-    return lambda _, device: on_device(device)
+_maker = functools.cache(Maker)
 
 
-def _to_device(array: Any, device: Any, framework: str | None, stream: Any, dtype: Any) -> Job:
-    check_framework(framework)
-    element = None if dtype is None else _dtypes.from_user(dtype)
-    makers = _makers(framework, "device")
-    return job_into_new(array, "array", handle_of(stream), device, makers, None, element)
+def _into_new(
+    array: Any, framework: str | None, kind: str, device: Any, stream: Any, dtype: Any
+) -> Job:
+    """As `job_into_new`, with one maker for all the arrays."""
+    handle = None if stream is None else handle_of(stream)
+    _, views, fill = _sources(array, "array", handle)
+    maker = _maker(framework, kind, choose_device(device, handle, views))
+    if dtype is None:
+        made = maker.empty_like(views)
+        steps = [list(zip(made, views))]  # noqa: B905, since the keyword costs as much as the rest
+    else:
+        made = maker.empty_like(_as_converted(array, views, _dtypes.from_user(dtype), fill is next))
+        steps = unpacking_first([list(zip(made, views, strict=True))])
+    finish = functools.partial(fill, maker.finish_all(made))
+    return Job(steps, finish, handle, maker.device, dtype is not None, made)
 
 
 def _to_host(
@@ -142,11 +159,10 @@ def _to_host(
     check_framework(framework)
     if kind not in HOST_KINDS:
         raise InvalidArgumentError(f"the host's kinds are {', '.join(HOST_KINDS)}; not {kind!r}")
-    element = None if dtype is None else _dtypes.from_user(dtype)
-    handle = handle_of(stream)
     if out is None:
-        return job_into_new(array, "array", handle, None, _makers(framework, kind), None, element)
-    job = _job_into(out, array, handle, ("out", "array"), out, element or False)
+        return _into_new(array, framework, kind, None, stream, dtype)
+    element = None if dtype is None else _dtypes.from_user(dtype)
+    job = _job_into(out, array, handle_of(stream), ("out", "array"), out, element or False)
     if element and is_source(out) and (found := job.steps[-1][0][0].dtype) != element:
         raise TypeError(f"out has the dtype {found}, but {element} was asked for")
     return job
@@ -188,7 +204,7 @@ def to_device(
     `dtype` converts only the floats, and an integer one only the signed integers. `non_blocking` is
     as for `copy`.
     """
-    job = _to_device(array, device, framework, stream, dtype)
+    job = _into_new(array, framework, "device", device, stream, dtype)
     return job.enqueue(stream) if non_blocking else job.run()
 
 
@@ -219,7 +235,7 @@ def to_device_async(
     dtype: Any = None,
 ) -> Transfer[Any]:
     """Starts a `to_device`, and returns at once."""
-    return Transfer(_to_device(array, device, framework, stream, dtype))
+    return Transfer(_into_new(array, framework, "device", device, stream, dtype))
 
 
 def to_host_async(

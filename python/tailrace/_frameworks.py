@@ -1,9 +1,12 @@
 """Making results that are a framework's own. None is imported until it is asked for."""
 
+import contextlib
 import dataclasses
 import functools
 import importlib
+import operator
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -49,14 +52,26 @@ def _torch_stream_ahead(device: int) -> Any:
     return importlib.import_module("torch").cuda.Stream(device)
 
 
-@functools.cache
-def _torch_options(dtype: DType, device: int | None) -> tuple[Any, Any, Any]:
-    """The module, and its objects for the dtype and the device. None stands for the CPU."""
-    torch = importlib.import_module("torch")
-    if not hasattr(torch, dtype.name):
-        raise TypeError(f"PyTorch {torch.__version__} has no dtype {dtype}")
-    place = torch.device("cpu") if device is None else torch.device("cuda", device)
-    return torch, getattr(torch, dtype.name), place
+class _TorchKeywords(dict[DType, dict[str, Any]]):
+    """For each dtype, the keywords with which PyTorch allocates it on one device."""
+
+    def __init__(self, kind: str, device: int) -> None:
+        self.torch = importlib.import_module("torch")
+        self.on_gpu = kind == "device" and has_gpu()
+        self._device = self.torch.device(f"cuda:{device}" if self.on_gpu else "cpu")
+
+    def __missing__(self, dtype: DType) -> dict[str, Any]:
+        if dtype.layout is not None:
+            raise TypeError(f"torch has no dtype {dtype}")
+        if not hasattr(self.torch, dtype.name):
+            raise TypeError(f"PyTorch {self.torch.__version__} has no dtype {dtype}")
+        self[dtype] = {"dtype": getattr(self.torch, dtype.name), "device": self._device}
+        return self[dtype]
+
+
+_torch_keywords = functools.cache(_TorchKeywords)
+_AS_IT_IS = contextlib.nullcontext()
+_OWNER = operator.attrgetter("owner")
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -96,9 +111,6 @@ class Maker:
         elif self.framework is not None and dtype.layout is not None:
             raise TypeError(f"{self.framework} has no dtype {dtype}")
         elif self._torch_allocates:
-            if self.ahead and self.kind == "device" and has_gpu():
-                with importlib.import_module("torch").cuda.stream(_torch_stream_ahead(self.device)):
-                    return self._empty_tensor(shape, dtype, fortran)
             return self._empty_tensor(shape, dtype, fortran)
         array = allocate(shape, dtype, self.kind, self.device, fortran, self.pooled)
         if self.kind != "device" and array.kind in ("pinned", "write-combined") and has_gpu():
@@ -106,14 +118,26 @@ class Maker:
         return view_of_array(array, fresh=True)
 
     def _empty_tensor(self, shape: Shape, dtype: DType, fortran: bool) -> View:
-        on_gpu = self.kind == "device" and has_gpu()
-        torch, element, place = _torch_options(dtype, self.device if on_gpu else None)
-        if self.strides or fortran:
-            strides = self.strides or dense_strides(shape, 1, fortran)
-            tensor = torch.empty_strided(shape, strides, dtype=element, device=place)
-        else:
-            tensor = torch.empty(shape, dtype=element, device=place)
-        return _native.describe([tensor], True)[0][0] or view_of(tensor, None, "a result")
+        keywords = _torch_keywords(self.kind, self.device)
+        torch, ahead = keywords.torch, self.ahead and keywords.on_gpu
+        strides = self.strides or dense_strides(shape, 1, fortran)
+        with torch.cuda.stream(_torch_stream_ahead(self.device)) if ahead else _AS_IT_IS:
+            tensor = torch.empty_strided(shape, strides, **keywords[dtype])
+            return _native.describe([tensor], True)[0][0] or view_of(tensor, None, "a result")
+
+    def empty_like(self, views: list[View]) -> list[View]:
+        """As `empty` for the shape and dtype of each, in less time."""
+        if self._torch_allocates and not (self.ahead or self.strides):
+            keywords = _torch_keywords(self.kind, self.device)
+            if made := _native.tensors_like(views, keywords.torch.empty_strided, keywords):
+                return made
+        return [self.empty(view.shape, view.dtype) for view in views]
+
+    def finish_all(self, views: list[View]) -> Iterator[Any]:
+        as_made = not (self._gives_numpy or self.ahead) and (
+            self._torch_allocates or not self.framework
+        )
+        return map(_OWNER if as_made else self.finish, views)
 
     def finish(self, view: View) -> Any:
         """Gives the filled array. Call this on the thread that will use it."""

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 from tailrace import _native
-from tailrace._array import note_enqueued, note_idle
+from tailrace._array import Array, note_enqueued, note_idle
 from tailrace._streams import PER_THREAD, Stream, current_streams
 from tailrace._view import Pair, View
 
@@ -26,7 +26,7 @@ class Job:
     stream: int | None
     device: int | None = None
     cast: bool = False  # whether a pair whose dtypes differ is converted
-    made: Sequence[View] = ()  # the destinations that are new
+    made: Sequence[View] = ()  # the destinations that are new, if one maker has made them all
 
     def ordered_stream(self) -> Stream:
         """The stream that the copy follows, once that is behind all work on the arrays."""
@@ -41,7 +41,8 @@ class Job:
                 _native.copy(device, stream, step, True, self.cast)
         finally:
             self.steps.clear()  # a traceback would keep the sources alive
-        note_idle(self.made)
+        if self.made and type(self.made[0].owner) is Array:
+            note_idle(self.made)
         return self.finish()
 
     def enqueue(self, stream_owner: object = None) -> Any:

@@ -14,9 +14,11 @@ from tailrace._protocols import is_array
 Filler = Callable[[Iterator[Any]], Any]
 
 
-@functools.lru_cache(maxsize=256)
-def _may_have_children(kind: type) -> bool:
+def _is_container(kind: type) -> bool:
     return issubclass(kind, Mapping | list | tuple) or dataclasses.is_dataclass(kind)
+
+
+_may_have_children: Callable[[type], bool] = functools.lru_cache(maxsize=256)(_is_container)
 
 
 def _are_leaves(nodes: Iterable[Any]) -> bool:

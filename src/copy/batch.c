@@ -280,6 +280,20 @@ static tailrace_status run_batch(batch *b)
     return copy_one_by_one(b, WAY_ALONE);
 }
 
+/* It has nothing to share, and sorting it would take a tenth of its time. */
+static tailrace_status copy_only_range(tailrace_copy_range range,
+                                       const tailrace_batch_options *options)
+{
+    const tailrace_status status =
+        tailrace_memcpy_async(range.dst, range.src, range.bytes, options->stream);
+    if (status != TAILRACE_OK) {
+        tr_error_prefix("range 0");
+        return status;
+    }
+    tr_meter meter = {.progress = options->progress, .user = options->user, .total = range.bytes};
+    return tr_meter_add(&meter, range.bytes);
+}
+
 tailrace_status tailrace_memcpy_batch(const tailrace_copy_range *ranges, size_t count,
                                       const tailrace_batch_options *options)
 {
@@ -288,6 +302,8 @@ tailrace_status tailrace_memcpy_batch(const tailrace_copy_range *ranges, size_t 
     if (count == 0)
         return TAILRACE_OK;
     TR_REQUIRE(ranges);
+    if (count == 1 && ranges->bytes > 0 && ranges->bytes < TR_PLAN_MIN_STAGED)
+        return copy_only_range(*ranges, &wanted);
 
     tr_scope scope;
     batch b = {.scope = &scope,
