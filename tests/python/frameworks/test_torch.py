@@ -141,13 +141,15 @@ FLOATS = ["float64", "float32", "float16", "bfloat16"]
 
 @pytest.mark.parametrize("name", [*FLOATS, "uint8", "int8", "int16", "uint16"])
 def test_a_conversion_equals_pytorchs_on_the_cpu(name):
+    torch.manual_seed(1)
     source = tensor_of((70001,), name)
     if source.itemsize == 2:
         source[: 1 << 16] = torch.arange(1 << 16).to(torch.int16).view(source.dtype)
     elif source.is_floating_point():  # half of them in the range of the narrower types
         source[::2] = torch.randn(35001, dtype=source.dtype) * 10 ** torch.linspace(-9, 6, 35001)
     for dtype in (getattr(torch, target) for target in FLOATS):
-        expected = source.to(dtype)
+        # Only older versions of PyTorch narrow float64 through float32 by themselves.
+        expected = (source.float() if dtype.itemsize == 2 < source.itemsize else source).to(dtype)
         for found in (
             tailrace.to_device(source, dtype=dtype, framework="torch").cpu(),
             tailrace.to_host(source.to(DEVICE), dtype=dtype, framework="torch"),
