@@ -1,4 +1,4 @@
-"""Loading a cached model. A turn that allocates gets its device memory from the driver."""
+"""Loading a cached model. Unless a row says otherwise, its device memory comes from the driver."""
 
 # mypy: disable-error-code="import-not-found"
 
@@ -13,13 +13,15 @@ from typing import Any
 
 import torch
 from array_races import rival
+from safetensors import safe_open
 from safetensors.torch import load_file
 from turns import DEVICE, Entry, race, take_turn
 
 import tailrace
 
-WIDTH = 4096
-ROWS = [1, 11008, 11008, 11008, 1, WIDTH, WIDTH, WIDTH, WIDTH]  # a layer of Llama 2 7B
+WIDTH, INNER = 3072, 8192  # as in Llama 3.2 3B
+LAYER = [(WIDTH,), (INNER, WIDTH), (INNER, WIDTH), (WIDTH, INNER), (WIDTH,), *[(WIDTH, WIDTH)] * 4]
+RANK, RANKS = 3, 8
 
 Tensors = dict[str, Any]
 
@@ -27,11 +29,20 @@ Tensors = dict[str, Any]
 def make_model(size: int) -> Tensors:
     tensors: Tensors = {}
     while size > 0:
-        shape = ROWS[len(tensors) % len(ROWS)], WIDTH
-        tensor = torch.randn(shape, dtype=torch.bfloat16, device=DEVICE)
+        tensor = torch.randn(LAYER[len(tensors) % len(LAYER)], dtype=torch.bfloat16, device=DEVICE)
         tensors[f"weight.{len(tensors)}"] = tensor
         size -= tensor.nbytes
     return tensors
+
+
+def by_instanttensor(library: Any, path: Path, settings: dict[str, Any], _: None) -> Tensors:
+    with library.safe_open(str(path), "pt", 0, **settings) as file:
+        return dict(file.tensors())
+
+
+def by_prefetching(path: Path, threads: int, _: None) -> Tensors:
+    with safe_open(path, "pt", DEVICE) as file, file.prefetch(threads=threads) as loader:
+        return dict(loader)
 
 
 def by_fastsafetensors(library: Any, path: Path, threads: int, buffer_mib: int, _: None) -> Tensors:
@@ -78,6 +89,33 @@ def tuned_rivals(path: Path) -> list[Entry]:
     cores = len(os.sched_getaffinity(0))
     counts = sorted({max(cores // 2, 1), cores, 2 * cores})
     entries = []
+    if DEVICE == "cuda" and hasattr(safe_open, "prefetch"):
+        entries.append(
+            fastest(
+                Entry(
+                    f"safetensors' prefetch, {threads} threads",
+                    functools.partial(by_prefetching, path, threads),
+                    empty_cache,
+                )
+                for threads in counts
+            )
+        )
+    if library := rival("instanttensor"):
+        choices = {
+            f"mmap, {threads} threads": {"backend": library.Backend.MMAP, "concurrency": threads}
+            for threads in counts
+        }
+        choices["buffered"] = {"backend": library.BackendPolicy.BUFFERED}
+        entries.append(
+            fastest(
+                Entry(
+                    f"InstantTensor, {name}",
+                    functools.partial(by_instanttensor, library, path, settings),
+                    empty_cache,
+                )
+                for name, settings in choices.items()
+            )
+        )
     if library := rival("fastsafetensors"):
         entries.append(
             fastest(
@@ -114,35 +152,87 @@ def tuned_rivals(path: Path) -> list[Entry]:
     return entries
 
 
-def loading(size: int, rounds: int) -> None:
-    model = make_model(size)
+def race_for(title: str, expected: Tensors, entries: list[Entry], rounds: int) -> None:
+    def is_right(found: Tensors) -> bool:
+        return all(torch.equal(torch.from_dlpack(found[name]), expected[name]) for name in expected)
 
+    size = sum(tensor.nbytes for tensor in expected.values())
+    race(f"{title}: {size / 1e9:.1f} GB", size, entries, is_right, rounds)
+
+
+def whole(model: Tensors, folder: Path, rounds: int) -> None:
+    path = folder / "model.safetensors"
+    tailrace.save(path, model)
     existing = {name: torch.zeros_like(tensor) for name, tensor in model.items()}
+    entries = [
+        Entry('tailrace.load, "torch"', lambda _: tailrace.load(path, "torch"), empty_cache),
+        Entry("tailrace.load", lambda _: tailrace.load(path)),
+        Entry("the same, with out=: no allocation", lambda _: tailrace.load(path, out=existing)),
+        Entry("safetensors.torch.load_file", lambda _: load_file(path, DEVICE), empty_cache),
+        *tuned_rivals(path),
+    ]
+    race_for(f"A cached model of {len(model)} tensors", model, entries, rounds)
+
+
+def sliced(model: Tensors, folder: Path, rounds: int) -> None:
+    """Every other matrix is shared out by columns."""
+    path = folder / "model.safetensors"
+    tailrace.save(path, model)
+    slices = dict.fromkeys(model, (slice(None),))
+    for number, name in enumerate(name for name in model if model[name].ndim == 2):
+        each = model[name].shape[number % 2] // RANKS
+        slices[name] = slices[name] * (number % 2) + (slice(RANK * each, (RANK + 1) * each),)
+
+    def by_get_slice(device: str, _: None) -> Tensors:
+        with safe_open(path, "pt", device) as file:
+            return {name: file.get_slice(name)[index].to(DEVICE) for name, index in slices.items()}
+
+    entries = [
+        Entry("tailrace.load", lambda _: tailrace.load(path, "torch", slices=slices), empty_cache),
+        *(
+            Entry(f"get_slice, opened on {on}", functools.partial(by_get_slice, on), empty_cache)
+            for on in sorted({"cpu", DEVICE})
+        ),
+    ]
+    expected = {name: model[name][index] for name, index in slices.items()}
+    race_for(f"One rank's slices of {RANKS}", expected, entries, rounds)
+
+
+def pickled(model: Tensors, folder: Path, rounds: int) -> None:
+    path = folder / "model.pt"
+    torch.save(model, path)
+    entries = [
+        Entry("tailrace.load", lambda _: tailrace.load(path, "torch"), empty_cache),
+        Entry("torch.load, mmap=True", lambda _: torch.load(path, DEVICE, mmap=True), empty_cache),
+    ]
+    race_for("A .pt file", model, entries, rounds)
+
+
+def many(model: Tensors, folder: Path, rounds: int) -> None:
+    """PyTorch asks the driver for small tensors' memory 2 MiB at a time, unless it has kept some."""
+    values = torch.cat([tensor.view(-1) for tensor in model.values()])
+    values = values[: len(values) - len(values) % 20_000]
+    paths = {count: folder / f"{count}.safetensors" for count in (200, 20_000)}
+    for count, path in paths.items():
+        tailrace.save(path, {f"weight.{n}": row for n, row in enumerate(values.view(count, -1))})
 
     def is_right(found: Tensors) -> bool:
-        return all(torch.equal(torch.from_dlpack(found[name]), model[name]) for name in model)
+        return torch.equal(torch.cat([found[f"weight.{n}"] for n in range(len(found))]), values)
 
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.safetensors")
-        tailrace.save(path, model)
+    def load(path: Path, _: None) -> Any:
+        return tailrace.load(path, "torch")
+
+    for memory, prepare in ("from the driver", empty_cache), ("that PyTorch kept", lambda: None):
         entries = [
-            Entry(
-                'tailrace.load, framework="torch"',
-                lambda _: tailrace.load(path, "torch"),
-                empty_cache,
-            ),
-            Entry("tailrace.load", lambda _: tailrace.load(path)),
-            Entry(
-                "the same, with out=: no allocation", lambda _: tailrace.load(path, out=existing)
-            ),
-            Entry("safetensors.torch.load_file", lambda _: load_file(path, DEVICE), empty_cache),
-            *tuned_rivals(path),
+            Entry(f"{count} tensors", functools.partial(load, path), prepare)
+            for count, path in reversed(paths.items())
         ]
-        size = path.stat().st_size
-        race(
-            f"A cached model: {len(model)} tensors, {size / 1e9:.1f} GB",
-            size,
-            entries,
-            is_right,
-            rounds,
-        )
+        race(f"The same bytes, in memory {memory}", values.nbytes, entries, is_right, rounds)
+
+
+RACES = {"load": whole, "slices": sliced, "pt": pickled, "many": many}
+
+
+def loading(name: str, size: int, rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        RACES[name](make_model(size), Path(folder), rounds)

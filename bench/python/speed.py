@@ -24,7 +24,7 @@ COLUMNS = 16384
 
 
 def main() -> None:
-    names = [*ARRAY_RACES, "load"]
+    names = [*ARRAY_RACES, *load_race.RACES]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--race", action="append", choices=names, help="only this; may be repeated")
     parser.add_argument(
@@ -42,8 +42,8 @@ def main() -> None:
     size = arguments.mib << 20
     array = torch.rand(size // 4 // COLUMNS, COLUMNS, device=DEVICE).cpu().numpy().copy()
     for name in arguments.race or names:
-        if name == "load":
-            load_race.loading(2 * size, arguments.rounds)
+        if name in load_race.RACES:
+            load_race.loading(name, 2 * size, arguments.rounds)
         else:
             ARRAY_RACES[name](array, arguments.rounds)
 

@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "file/file.h"
 #include "formats/npy_tensor.h"
+#include "tensors/folder.h"
+#include "tensors/header.h"
 #include "tensors/tensors.h"
 
 #define TENSORS "tailrace.tensors"
@@ -31,7 +33,7 @@ static PyObject *describe_tensor(const tr_stored_tensor *stored, size_t swap_uni
                          (Py_ssize_t)swap_unit);
 }
 
-static PyObject *describe_metadata(const tr_pairs *pairs)
+static PyObject *describe_pairs(const tr_pairs *pairs)
 {
     PyObject *list = PyList_New((Py_ssize_t)pairs->count);
     for (size_t i = 0; list && i < pairs->count; i++) {
@@ -67,7 +69,83 @@ static PyObject *describe_all(PyObject *owner, const tailrace_tensors *tensors)
     const bool seekable = tensors->files.count == 0 || tensors->files.items[0]->seekable;
     return Py_BuildValue("ONNNNN", owner, PyBool_FromLong(tensors->format == TAILRACE_FORMAT_NPY),
                          PyBool_FromLong(seekable), describe_files(tensors), list,
-                         describe_metadata(&catalog->metadata));
+                         describe_pairs(&catalog->metadata));
+}
+
+TR_PY_FUNCTION(tensors_choose)
+{
+    const char *path;
+    char chosen[PATH_MAX];
+    tr_py_call call;
+    if (!PyArg_ParseTuple(args, "y", &path) ||
+        !TR_PY_RUN(&call, TR_PY_ANY_DEVICE, tr_folder_resolve(&path, chosen)))
+        return NULL;
+    return PyBytes_FromString(path);
+}
+
+static tailrace_status read_header(const char *path, tr_header *header)
+{
+    tailrace_file *file;
+    TR_TRY(tailrace_file_open(path, &file));
+    const tailrace_status status = tr_header_read(file, NULL, header);
+    tailrace_file_close(file);
+    return status;
+}
+
+TR_PY_FUNCTION(index_read)
+{
+    const char *path;
+    if (!PyArg_ParseTuple(args, "y", &path))
+        return NULL;
+    tr_py_call call;
+    tr_header header = {0};
+    PyObject *result = TR_PY_RUN(&call, TR_PY_ANY_DEVICE, read_header(path, &header))
+                           ? describe_pairs(&header.index.weight_map)
+                           : NULL;
+    tr_header_free(&header);
+    return result;
+}
+
+TR_PY_FUNCTION(file_wrap)
+{
+    int descriptor;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "iy", &descriptor, &name))
+        return NULL;
+    tailrace_file *file;
+    const tailrace_status status = tailrace_file_wrap(descriptor, name, &file);
+    return status == TAILRACE_OK ? tr_py_from_file(file, true) : tr_py_raise(status);
+}
+
+TR_PY_FUNCTION(npy_measure)
+{
+    const char *prefix;
+    Py_ssize_t length;
+    if (!PyArg_ParseTuple(args, "y#", &prefix, &length))
+        return NULL;
+    size_t bytes;
+    const tailrace_status status = tr_npy_measure(prefix, (size_t)length, &bytes);
+    return status == TAILRACE_OK ? PyLong_FromSize_t(bytes) : tr_py_raise(status);
+}
+
+TR_PY_FUNCTION(npy_describe)
+{
+    const char *header;
+    Py_ssize_t length;
+    if (!PyArg_ParseTuple(args, "y#", &header, &length))
+        return NULL;
+    tr_npy array;
+    tr_catalog catalog = {0};
+    tailrace_status status = tr_npy_parse(header, (size_t)length, &array);
+    if (status == TAILRACE_OK)
+        status = tr_npy_add_to_catalog(&array, &catalog);
+    PyObject *result =
+        status == TAILRACE_OK
+            ? Py_BuildValue("Nn", describe_tensor(catalog.tensors.items, tr_npy_swap_unit(&array)),
+                            (Py_ssize_t)array.data_bytes)
+            : tr_py_raise(status);
+    tr_catalog_free(&catalog);
+    return result;
 }
 
 TR_PY_FUNCTION(tensors_open)
@@ -166,6 +244,7 @@ static tailrace_dtype find_dtype(const char *wanted)
 typedef struct reading {
     tr_py_call call;
     PyObject *progress;
+    size_t reported;
     tr_file_array *arrays;
     size_t **axes;
 } reading;
@@ -210,7 +289,9 @@ static bool report(size_t done, size_t count, void *user)
     if (all->progress == Py_None)
         return true;
     PyEval_RestoreThread(all->call.thread);
-    PyObject *result = PyObject_CallFunction(all->progress, "n", (Py_ssize_t)done);
+    PyObject *result =
+        PyObject_CallFunction(all->progress, "n", (Py_ssize_t)(done - all->reported));
+    all->reported = done;
     Py_XDECREF(result);
     all->call.thread = PyEval_SaveThread();
     return result != NULL;
@@ -220,7 +301,7 @@ TR_PY_FUNCTION(arrays_read)
 {
     int device;
     PyObject *list;
-    reading all;
+    reading all = {0};
     tailrace_batch_options options = {sizeof options, .progress = report, .user = &all};
     if (!PyArg_ParseTuple(args, "iO&O!O", &device, tr_py_to_address, &options.stream, &PyList_Type,
                           &list, &all.progress))
@@ -356,8 +437,11 @@ TR_PY_FUNCTION(npy_create)
 }
 
 PyMethodDef tr_py_tensors_methods[] = {
-    TR_PY_METHOD(arrays_read),  TR_PY_METHOD(npy_create),
-    TR_PY_METHOD(npy_locate),   TR_PY_METHOD(tensors_close),
-    TR_PY_METHOD(tensors_open), TR_PY_METHOD(tensors_read),
-    TR_PY_METHOD(tensors_save), {0},
+    TR_PY_METHOD(arrays_read),  TR_PY_METHOD(file_wrap),     TR_PY_METHOD(index_read),
+    TR_PY_METHOD(npy_create),
+
+    TR_PY_METHOD(npy_describe), TR_PY_METHOD(npy_measure),   TR_PY_METHOD(tensors_choose),
+
+    TR_PY_METHOD(npy_locate),   TR_PY_METHOD(tensors_close), TR_PY_METHOD(tensors_open),
+    TR_PY_METHOD(tensors_read), TR_PY_METHOD(tensors_save),  {0},
 };

@@ -1,8 +1,10 @@
 """Tensors that lie in open files, and reading any part of them into any array."""
 
 import ast
+import math
 import operator
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +23,8 @@ class Source(NamedTuple):
 
     handle: object  # for `_native`; it is valid only while the tensors' file is open
     path: str
+    # A compressed member of an archive has no handle. This makes one that serves a single read.
+    inflated: Callable[[], AbstractContextManager[object]] | None = None
 
 
 class Stored(NamedTuple):
@@ -38,7 +42,9 @@ class Stored(NamedTuple):
     def shape_and_dtype(self) -> tuple[Shape, DType]:
         """Of an array that holds it."""
         if self.dtype.itemsize == 0 and self.dtype.layout is None:
-            raise UnsupportedTypeError(f"{self.name!r} is {self.dtype}, which no array can hold")
+            raise UnsupportedTypeError(
+                f"{self.source.path}: {self.name!r} is {self.dtype}, which no array can hold"
+            )
         return self.shape, self.dtype
 
     def strides_in_file(self) -> Shape:
@@ -92,6 +98,7 @@ def _for_each_axis(index: Any, dimensions: int) -> list[int | slice | None]:
 def list_stored(listed: "Iterable[_native.Listed]", sources: list[Source]) -> list[Stored]:
     """From the library's description of a header."""
     stored = []
+    make = tuple.__new__  # Stored's own constructor takes three times as long
     for name, type_name, descr, shape, fortran, source, offset, swap_unit in listed:
         if descr is not None:
             layout = np.lib.format.descr_to_dtype(ast.literal_eval(descr))
@@ -102,7 +109,8 @@ def list_stored(listed: "Iterable[_native.Listed]", sources: list[Source]) -> li
             shape, dtype = (*shape[:-1], shape[-1] // 2), _dtypes.from_name(_dtypes.FLOAT4_PAIR)
         else:
             dtype = DType(type_name, 0)
-        stored.append(Stored(name, shape, dtype, fortran, sources[source], offset, swap_unit))
+        fields = name, shape, dtype, fortran, sources[source], offset, swap_unit, None
+        stored.append(make(Stored, fields))
     return stored
 
 
@@ -114,36 +122,60 @@ class TensorFile(NamedTuple):
     seekable: bool  # otherwise each read must come later in the file than the one before
     stored: list[Stored]  # in the order of the files
     metadata: dict[str, str]
+    nest: Callable[[dict[str, Any]], Any] | None = None  # puts all arrays in their places
 
 
 Target = tuple[Stored, View]  # a tensor or a slice, and where it goes
 
 
-def _describe(part: Stored, view: View) -> "_native.FileArray":
+Progress = Callable[[int], object] | None  # gets the number of bytes since its last call
+Read = tuple[int, Source, "_native.FileArray"]  # the bytes that it counts for, and what it reads
+
+
+def counted_bytes(part: Stored, dtype: DType) -> int:
+    """Progress counts the bytes of the narrower type."""
+    return math.prod(part.shape) * min(part.dtype.itemsize, dtype.itemsize)
+
+
+def describe(part: Stored, address: int, dtype: DType, strides: Shape | None = None) -> Read:
+    """With no `strides`, the destination is dense and in the part's order."""
+    _, shape, stored, fortran, source, offset, swap_unit, in_file = part
+    if strides is None and in_file is None and dtype is stored:
+        size = math.prod(shape) * stored.itemsize
+        return size, source, (source.handle, offset, address, size, swap_unit)
     return (
-        part.source.handle,
-        part.offset,
-        view.address,
-        part.dtype.itemsize,
-        part.swap_unit,
-        view.dtype.name,
-        part.dtype.name,
-        part.shape,
-        view.strides,
-        part.strides_in_file(),
+        counted_bytes(part, dtype),
+        source,
+        (
+            source.handle,
+            offset,
+            address,
+            stored.itemsize,
+            swap_unit,
+            dtype.name,
+            stored.name,
+            shape,
+            strides or dense_strides(shape, dtype.itemsize, fortran),
+            part.strides_in_file(),
+        ),
     )
 
 
-def read_parts(
-    targets: Iterable[Target],
-    stream: Stream | None,
-    progress: Callable[[int], object] | None = None,
-) -> None:
+def read_described(reads: list[Read], stream: Stream | None, progress: Progress) -> None:
+    device, handle = (stream.device, stream.handle) if stream else (_NO_DEVICE, 0)
+    plain = [array for _, source, array in reads if not source.inflated]
+    _native.arrays_read(device, handle, plain, progress)
+    for _, source, array in reads if len(plain) < len(reads) else ():
+        if source.inflated:
+            with source.inflated() as pipe:
+                _native.arrays_read(device, handle, [(pipe, *array[1:])], progress)
+
+
+def read_parts(targets: Iterable[Target], stream: Stream | None, progress: Progress = None) -> None:
     """Fills the views as one job, which is complete on return. Any thread may call this.
 
     A view has its part's shape, and any strides. If its dtype differs, the elements are converted.
     With no stream, all views are host memory that no stream is using, and CUDA is not started.
-    `progress` gets the bytes that are done, counted in the narrower of each two dtypes.
     """
-    device, handle = (stream.device, stream.handle) if stream else (_NO_DEVICE, 0)
-    _native.arrays_read(device, handle, [_describe(*target) for target in targets], progress)
+    reads = [describe(part, view.address, view.dtype, view.strides) for part, view in targets]
+    read_described(reads, stream, progress)

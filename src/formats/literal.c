@@ -30,9 +30,9 @@ static int look(const tr_literal *in, size_t ahead)
     return ahead < (size_t)(in->end - in->next) ? (unsigned char)in->next[ahead] : -1;
 }
 
-bool tr_span_equals(tr_span span, const char *text)
+bool tr_substring_equals(tr_substring piece, const char *text)
 {
-    return span.length == strlen(text) && memcmp(span.start, text, span.length) == 0;
+    return piece.length == strlen(text) && memcmp(piece.start, text, piece.length) == 0;
 }
 
 int tr_literal_peek(tr_literal *in)
@@ -75,7 +75,7 @@ static size_t quoted_length(const tr_literal *in)
     return 0;
 }
 
-tailrace_status tr_literal_string(tr_literal *in, tr_span *text)
+tailrace_status tr_literal_string(tr_literal *in, tr_substring *text)
 {
     if (!tr_literal_at_string(in))
         return TR_LITERAL_FAIL(in, "a string");
@@ -83,7 +83,7 @@ tailrace_status tr_literal_string(tr_literal *in, tr_span *text)
     size_t length = quoted_length(in);
     if (length == 0)
         return TR_LITERAL_FAIL(in, "an end to the string");
-    *text = (tr_span){in->next + 1, length - 2};
+    *text = (tr_substring){in->next + 1, length - 2};
     in->next += length;
     return TAILRACE_OK;
 }
@@ -132,7 +132,7 @@ static tailrace_status skip_item(tr_literal *in, size_t index, void *context)
 
 tailrace_status tr_literal_skip(tr_literal *in)
 {
-    tr_span text;
+    tr_substring text;
     if (tr_literal_at_string(in))
         return tr_literal_string(in, &text);
     if (look(in, 0) == '(')
@@ -147,7 +147,7 @@ tailrace_status tr_literal_skip(tr_literal *in)
     return TAILRACE_OK;
 }
 
-size_t tr_literal_modernize(tr_span literal, char *copy)
+size_t tr_literal_modernize(tr_substring literal, char *copy)
 {
     size_t length = 0;
     tr_literal in = {.next = literal.start, .end = literal.start + literal.length};

@@ -11,12 +11,12 @@
 #define TR_LITERAL_MAX_DEPTH 128
 
 /* Text that need not end with a NUL. */
-typedef struct tr_span {
+typedef struct tr_substring {
     const char *start;
     size_t length;
-} tr_span;
+} tr_substring;
 
-bool tr_span_equals(tr_span span, const char *text);
+bool tr_substring_equals(tr_substring piece, const char *text);
 
 /* Every call skips the white space before its token. */
 typedef struct tr_literal {
@@ -39,7 +39,7 @@ void tr_literal_complain(tr_literal *in, const char *expected);
 bool tr_literal_at_string(tr_literal *in);
 
 /* What stands between the quotes, with its escapes left as they are. */
-tailrace_status tr_literal_string(tr_literal *in, tr_span *text);
+tailrace_status tr_literal_string(tr_literal *in, tr_substring *text);
 
 /* An integer from 0 to PTRDIFF_MAX. */
 tailrace_status tr_literal_count(tr_literal *in, size_t *count);
@@ -54,6 +54,6 @@ tailrace_status tr_literal_skip(tr_literal *in);
 
 /* Copies a literal that has been read without error, less Python 2's marks, as in u'a' and 3L.
  * Returns the copy's length, which is no more than the literal's. */
-size_t tr_literal_modernize(tr_span literal, char *copy);
+size_t tr_literal_modernize(tr_substring literal, char *copy);
 
 #endif

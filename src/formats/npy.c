@@ -109,12 +109,12 @@ static tailrace_status read_entry(tr_literal *in, size_t index, void *context)
 {
     (void)index;
     dictionary *found = context;
-    tr_span key;
+    tr_substring key;
     TR_TRY(tr_literal_string(in, &key));
     if (!tr_literal_accept(in, ":"))
         return TR_LITERAL_FAIL(in, "a colon");
     for (size_t i = 0; i < TR_COUNT_OF(entries); i++) {
-        if (tr_span_equals(key, entries[i].key) && !found->seen[i]) {
+        if (tr_substring_equals(key, entries[i].key) && !found->seen[i]) {
             found->seen[i] = true;
             return entries[i].read(in, &found->array);
         }

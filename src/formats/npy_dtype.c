@@ -40,10 +40,10 @@ static const struct {
 };
 
 /* `code` is what is left of `text` after its byte order. */
-static void resolve_alias(tr_span text, tr_literal *code)
+static void resolve_alias(tr_substring text, tr_literal *code)
 {
     for (size_t i = 0; i < TR_COUNT_OF(aliases); i++) {
-        if (tr_span_equals(text, aliases[i].name) ||
+        if (tr_substring_equals(text, aliases[i].name) ||
             (code->end - code->next == 1 && strchr(aliases[i].letters, *code->next))) {
             code->start = code->next = aliases[i].code;
             code->end = code->start + strlen(code->start);
@@ -90,7 +90,7 @@ static tailrace_status repeat(tr_npy_dtype *dtype, size_t times)
 /* A byte order, a kind and a size, such as '<f4'. */
 static tailrace_status read_code(tr_literal *in, tr_npy_dtype *dtype)
 {
-    tr_span text;
+    tr_substring text;
     TR_TRY(tr_literal_string(in, &text));
     tr_literal code = {.start = text.start, .next = text.start, .end = text.start + text.length};
 
@@ -135,7 +135,7 @@ static tailrace_status read_descr_and_shape(tr_literal *in, size_t index, void *
 
 static tailrace_status read_field_item(tr_literal *in, size_t index, void *dtype)
 {
-    tr_span name;
+    tr_substring name;
     if (index > 0)
         return read_descr_and_shape(in, index - 1, dtype);
     return tr_literal_peek(in) == '(' ? tr_literal_skip(in) : tr_literal_string(in, &name);

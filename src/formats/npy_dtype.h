@@ -5,10 +5,10 @@
 #include "formats/literal.h"
 
 typedef struct tr_npy_dtype {
-    tr_span descr; /* the whole literal, such as '<f4' with its quotes */
-    tr_span code;  /* what is between those quotes; empty for a structure */
-    size_t bytes;  /* may be 0 */
-    char kind;     /* as NumPy's dtype.kind: one of "biufcmMSUV"; a structure is 'V' */
+    tr_substring descr; /* the whole literal, such as '<f4' with its quotes */
+    tr_substring code;  /* what is between those quotes; empty for a structure */
+    size_t bytes;       /* may be 0 */
+    char kind;          /* as NumPy's dtype.kind: one of "biufcmMSUV"; a structure is 'V' */
     bool big_endian;
 } tr_npy_dtype;
 

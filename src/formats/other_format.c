@@ -7,6 +7,9 @@
 #define MAGIC(text) text, sizeof(text) - 1
 #define READ_WITH(library) "; read it with " library ", and save its arrays as .npy or safetensors"
 #define PICKLE "pickled" READ_WITH("the program that wrote it")
+#define ZIP                                                                                        \
+    "a zip archive; if it is a .npz or a pickled PyTorch checkpoint, give its path to Python's "   \
+    "tailrace.load"
 #define WEB_PAGE "a web page; download the file itself"
 #define UTF_16 "text in UTF-16; save an index as UTF-8"
 
@@ -17,8 +20,8 @@ typedef struct format {
 } format;
 
 static const format unsupported[] = {
-    {MAGIC("PK\x03\x04"),
-     "a zip archive, such as a .npz or a pickled PyTorch checkpoint" READ_WITH("NumPy or PyTorch")},
+    {MAGIC("PK\x03\x04"), ZIP},
+    {MAGIC("PK\x05\x06"), ZIP},
     {MAGIC("\x1f\x8b"), "compressed with gzip; unpack it with `gunzip`"},
     {MAGIC("\x28\xb5\x2f\xfd"), "compressed with zstd; unpack it with `unzstd`"},
     {MAGIC("\xfd\x37zXZ\0"), "compressed with xz; unpack it with `unxz`"},

@@ -7,13 +7,13 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "tensors/header.h"
 #include "tensors/model_config.h"
 
-#define INDEX_PATTERN "*.safetensors*.index*.json"
-#define SHARD_PATTERN "*-[0-9]*-of-[0-9]*.safetensors"
+#define SHARD_PATTERN "*-[0-9]*-of-[0-9]*.*"
 #define LISTED_BYTES 280 /* of a message */
 
 typedef enum library {
@@ -23,8 +23,8 @@ typedef enum library {
 } library;
 
 /* The names that each library reads, in its own order. Both prefer safetensors to pickles, and a
- * model comes before an adapter for it. A pickle is chosen and then refused, because any other file
- * beside it would be the wrong one. */
+ * model comes before an adapter for it. A pickle is chosen although only Python reads it, because
+ * any other file beside it would be the wrong one. */
 static const char *const usual_names[][LIBRARIES][2] = {
     {{"model.safetensors", "model.safetensors.index.json"},
      {"diffusion_pytorch_model.safetensors.index.json", "diffusion_pytorch_model.safetensors"}},
@@ -32,6 +32,13 @@ static const char *const usual_names[][LIBRARIES][2] = {
      {"diffusion_pytorch_model.bin.index.json", "diffusion_pytorch_model.bin"}},
     {{"adapter_model.safetensors", "adapter_model.bin"},
      {"pytorch_lora_weights.safetensors", "pytorch_lora_weights.bin"}},
+};
+
+/* Otherwise the first row that matches any file is taken. A row's first pattern is an index's. */
+static const char *const other_names[][5] = {
+    {"*.safetensors*.index*.json", "*.safetensors"},
+    {NULL, "*.npy"},
+    {"*.bin*.index*.json", "*.bin", "*.pt", "*.pth", "*.npz"},
 };
 
 typedef struct listing {
@@ -49,7 +56,7 @@ static const char *name_at(const listing *all, size_t i)
 
 static bool matches(const char *pattern, const char *name)
 {
-    return fnmatch(pattern, name, FNM_PERIOD | FNM_CASEFOLD) == 0;
+    return pattern && fnmatch(pattern, name, FNM_PERIOD | FNM_CASEFOLD) == 0;
 }
 
 static tailrace_status join(const char *folder, const char *name, char path[PATH_MAX])
@@ -141,12 +148,14 @@ static tailrace_status drop_shards_of(const listing *all, const char *index_name
 
 static tailrace_status choose_any(const listing *all)
 {
-    const bool has_index = choose_matching(all, INDEX_PATTERN);
-    if (!choose_matching(all, "*.safetensors") && !has_index)
-        choose_matching(all, "*.npy");
-    for (size_t i = 0; i < all->count; i++) {
-        if (all->chosen[i] && matches(INDEX_PATTERN, name_at(all, i)))
-            TR_TRY(drop_shards_of(all, name_at(all, i)));
+    bool found = false;
+    for (size_t row = 0; row < TR_COUNT_OF(other_names) && !found; row++) {
+        for (size_t i = 0; i < TR_COUNT_OF(other_names[row]); i++)
+            found |= choose_matching(all, other_names[row][i]);
+        for (size_t i = 0; i < all->count; i++) {
+            if (all->chosen[i] && matches(other_names[row][0], name_at(all, i)))
+                TR_TRY(drop_shards_of(all, name_at(all, i)));
+        }
     }
     return TAILRACE_OK;
 }
@@ -202,7 +211,7 @@ static tailrace_status choose(listing *all, char path[PATH_MAX])
     return take_the_choice(all, path);
 }
 
-tailrace_status tr_folder_choose(const char *folder, char path[PATH_MAX])
+static tailrace_status choose_in(const char *folder, char path[PATH_MAX])
 {
     listing all = {.folder = folder};
     int count;
@@ -221,4 +230,14 @@ tailrace_status tr_folder_choose(const char *folder, char path[PATH_MAX])
         free(all.entries[i]);
     free(all.entries);
     return status;
+}
+
+tailrace_status tr_folder_resolve(const char **path, char chosen[PATH_MAX])
+{
+    struct stat facts;
+    if (TEMP_FAILURE_RETRY(stat(*path, &facts)) != 0 || !S_ISDIR(facts.st_mode))
+        return TAILRACE_OK;
+    TR_TRY(choose_in(*path, chosen));
+    *path = chosen;
+    return TAILRACE_OK;
 }

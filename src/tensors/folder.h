@@ -5,8 +5,8 @@
 
 #include <tailrace/status.h>
 
-/* The path of the file that transformers or diffusers would load from a folder, or else of its only
- * file of tensors. A tie is refused, with a list of the choices. */
-tailrace_status tr_folder_choose(const char *folder, char path[PATH_MAX]);
+/* If `*path` is a folder, points it at `chosen`: the file that transformers or diffusers would load
+ * from there, or else its only file of tensors. A tie is refused, with a list of the choices. */
+tailrace_status tr_folder_resolve(const char **path, char chosen[PATH_MAX]);
 
 #endif

@@ -161,37 +161,60 @@ static bool opens_an_object(const reader *in, size_t offset)
     return in->prefix[offset] == '{' || offset == PREFIX_BYTES;
 }
 
-/* A header's length may start with any other format's magic, or with a brace. But its last byte is
- * 0, which text never is. */
-static tailrace_status recognise(const reader *in, tr_header_kind *kind)
+static bool is_text(const reader *in)
 {
-    const bool is_text = strlen(in->prefix) == in->prefix_bytes;
-    const bool has_json = !is_text && opens_an_object(in, TR_SAFETENSORS_PREFIX_BYTES);
-    const bool has_length = in->prefix_bytes >= TR_SAFETENSORS_PREFIX_BYTES &&
-                            tr_safetensors_json_bytes(in->prefix) <= TR_SAFETENSORS_MAX_JSON_BYTES;
-    if (in->prefix_bytes == 0)
-        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "the file is empty");
-    if (!(has_length && has_json))
-        TR_TRY(tr_refuse_other_format(in->prefix, in->prefix_bytes, "a .npy or safetensors file"));
-    if (tr_npy_has_magic(in->prefix, in->prefix_bytes))
-        *kind = TR_HEADER_NPY;
-    else if (is_text && opens_an_object(in, mark_bytes(in)))
-        *kind = TR_HEADER_INDEX;
-    else if (has_length || (in->prefix[TR_SAFETENSORS_PREFIX_BYTES] == '{' && !is_text))
-        *kind = TR_HEADER_SAFETENSORS;
-    else
-        return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
-                       "not a .npy or safetensors file, nor a checkpoint's index");
-    return TAILRACE_OK;
+    return strlen(in->prefix) == in->prefix_bytes;
 }
+
+static bool has_length(const reader *in)
+{
+    return in->prefix_bytes >= TR_SAFETENSORS_PREFIX_BYTES &&
+           tr_safetensors_json_bytes(in->prefix) <= TR_SAFETENSORS_MAX_JSON_BYTES;
+}
+
+static bool is_npy(const reader *in)
+{
+    return tr_npy_has_magic(in->prefix, in->prefix_bytes);
+}
+
+static bool is_index(const reader *in)
+{
+    return is_text(in) && opens_an_object(in, mark_bytes(in));
+}
+
+static bool is_safetensors(const reader *in)
+{
+    return has_length(in) || (in->prefix[TR_SAFETENSORS_PREFIX_BYTES] == '{' && !is_text(in));
+}
+
+/* The first that recognises the prefix reads the header. */
+static const struct format {
+    tr_header_kind kind;
+    bool (*recognises)(const reader *in);
+    tailrace_status (*read)(reader *in, tr_header *header);
+} formats[] = {
+    {TR_HEADER_NPY, is_npy, read_npy},
+    {TR_HEADER_INDEX, is_index, read_index},
+    {TR_HEADER_SAFETENSORS, is_safetensors, read_safetensors},
+};
 
 static tailrace_status read_any(reader *in, tr_header *header)
 {
     in->prefix_bytes = read_at(in, 0, in->prefix, PREFIX_BYTES);
-    TR_TRY(recognise(in, &header->kind));
-    if (header->kind == TR_HEADER_NPY)
-        return read_npy(in, header);
-    return header->kind == TR_HEADER_INDEX ? read_index(in, header) : read_safetensors(in, header);
+    if (in->prefix_bytes == 0)
+        return TR_FAIL(TAILRACE_ERROR_BAD_FILE, "the file is empty");
+    /* A header's length may start with any other format's magic, or with a brace. But its last byte
+     * is 0, which text never is. */
+    if (!has_length(in) || is_text(in) || !opens_an_object(in, TR_SAFETENSORS_PREFIX_BYTES))
+        TR_TRY(tr_refuse_other_format(in->prefix, in->prefix_bytes, "a .npy or safetensors file"));
+    for (const struct format *format = formats; format < formats + TR_COUNT_OF(formats); format++) {
+        if (format->recognises(in)) {
+            header->kind = format->kind;
+            return format->read(in, header);
+        }
+    }
+    return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
+                   "not a .npy or safetensors file, nor a checkpoint's index");
 }
 
 tailrace_status tr_header_read(tailrace_file *file, tr_meter *meter, tr_header *header)

@@ -148,11 +148,7 @@ tailrace_status tr_tensors_open_watched(const char *path, tailrace_progress *pro
                                         tailrace_tensors **tensors)
 {
     char chosen[PATH_MAX];
-    struct stat facts;
-    if (TEMP_FAILURE_RETRY(stat(path, &facts)) == 0 && S_ISDIR(facts.st_mode)) {
-        TR_TRY(tr_folder_choose(path, chosen));
-        path = chosen;
-    }
+    TR_TRY(tr_folder_resolve(&path, chosen));
     tailrace_tensors *made = calloc(1, sizeof *made);
     if (!made)
         return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "%s: no memory to open it", path);

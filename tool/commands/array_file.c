@@ -51,11 +51,11 @@ void tr_array_file_close(tr_array_file *array)
 tr_dtype_text tr_array_file_dtype(const tr_array_file *array)
 {
     const char *name = array->raw_dtype ? array->raw_dtype->name : "structured";
-    tr_span span = {name, strlen(name)};
+    tr_substring shown = {name, strlen(name)};
     if (!array->raw_dtype && array->npy.dtype.code.length > 0)
-        span = array->npy.dtype.code;
+        shown = array->npy.dtype.code;
     tr_dtype_text result;
-    snprintf(result.text, sizeof result.text, "%.*s", (int)span.length, span.start);
+    snprintf(result.text, sizeof result.text, "%.*s", (int)shown.length, shown.start);
     return result;
 }
 
