@@ -158,7 +158,7 @@ def test_bad_files_are_refused(model, no_leak):
     Path("cut.safetensors").write_bytes(Path("model.safetensors").read_bytes()[:-1])
     Path("empty.npy").touch()
     np.save("objects.npy", np.array([{}], object))
-    np.savez("archive.npz", a=np.zeros(1))
+    np.savez("archive.npz", a=np.array([{}], object))
     for name in "cut.safetensors", "empty.npy", "objects.npy", "archive.npz":
         with pytest.raises(ValueError, match=name):
             tailrace.load(name)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import zipfile
 from pathlib import Path
 
@@ -124,7 +125,7 @@ def test_the_format_before_zip_is_read_where_pytorch_reads_it_safely(framework):
     torch.save({"w": torch.arange(3)}, "m.pt", _use_new_zipfile_serialization=False)
     try:
         torch.load("m.pt", weights_only=True)
-    except RuntimeError:
+    except pickle.UnpicklingError:
         with pytest.raises(tailrace.UnsupportedError, match=r"m\.pt: .*not in the zipfile format"):
             tailrace.load("m.pt", framework)
     else:
