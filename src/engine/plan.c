@@ -178,15 +178,25 @@ static size_t choose_file_block(size_t threads, const tr_file_request *request)
     return block;
 }
 
+/* A warm read stores to the area as fast as the shared cache takes it, so the area is no larger
+ * than the team needs. Storage wants room for its reads in flight. */
+static size_t choose_file_staging(size_t threads, const tr_file_request *request)
+{
+    if (request->pipe)
+        return PIPE_STAGING;
+    if (!request->reading)
+        return USUAL_STAGING;
+    return request->cold ? WIDE_STAGING
+                         : tr_clamp(threads * STAGING_PER_THREAD, NARROW_STAGING, WIDE_STAGING);
+}
+
 tr_copy_plan tr_plan_file(const tailrace_device_info *device, size_t threads,
                           const tr_file_request *request)
 {
     tr_copy_plan plan = {
         .route = choose_file_route(device, request),
         .threads = tr_min(threads, request->reading ? MAX_THREADS : WRITING_THREADS),
-        .staging_bytes = tr_min(request->bytes, request->pipe      ? PIPE_STAGING
-                                                : request->reading ? WIDE_STAGING
-                                                                   : USUAL_STAGING),
+        .staging_bytes = tr_min(request->bytes, choose_file_staging(threads, request)),
         .min_piece_bytes = MIN_PIECE,
         .max_piece_bytes = MAX_PIECE,
         .may_block = true,

@@ -6,6 +6,7 @@ target_sources(tailrace_objects PRIVATE
   check.c
   commit.c
   create.c
+  descriptors.c
   direct.c
   file_copy.c
   gather.c

@@ -63,14 +63,14 @@ static tailrace_status retry(const tr_file_access *access, short event, uint64_t
 static tailrace_status read_until_end(tr_file_access access, size_t *done)
 {
     tailrace_file *file = access.file;
+    const int fd = access.descriptor ? access.descriptor->fd : file->fd;
     while (*done < access.bytes) {
         TR_TRY(await_pipe(&access, POLLIN));
         char *to = access.address + *done;
         const size_t left = access.bytes - *done;
         const uint64_t offset = access.offset + *done;
-        const ssize_t count = file->seekable
-                                  ? pread(file->fd, to, left, (off_t)(file->base + offset))
-                                  : read(file->fd, to, left);
+        const ssize_t count = file->seekable ? pread(fd, to, left, (off_t)(file->base + offset))
+                                             : read(file->fd, to, left);
         if (count == 0)
             break;
         if (count < 0) {

@@ -7,6 +7,7 @@
 #include <tailrace/file.h>
 
 #include "engine/transfer.h"
+#include "file/descriptors.h"
 
 typedef struct tr_file_access {
     tailrace_file *file;
@@ -16,6 +17,7 @@ typedef struct tr_file_access {
     bool may_be_direct; /* deciding on that reads the options, which fixes them */
     bool padded;        /* a read may overwrite the rest of the sectors that `address` touches */
     tr_meter *meter;    /* asked whether to go on while a pipe keeps it waiting; may be NULL */
+    const tr_descriptor *descriptor; /* to read through in place of the file's; may be NULL */
 } tr_file_access;
 
 /* With `got`, the file may end early, unless that is because it has shrunk. */

@@ -21,9 +21,15 @@
 
 _Static_assert(BOX_BYTES % 48 == 0, "units of 2, 4, 8, 12 and 16 bytes must stay whole");
 
+/* An array, and what its readers share with the rest of the job. */
+typedef struct source {
+    const tr_file_array *array;
+    tr_descriptors *descriptors;
+} source;
+
 /* A checked array, in the order of its file. Without a conversion, its elements are bytes. */
 typedef struct layout {
-    const tr_file_array *array;
+    source from;
     tr_conversion conversion;
     tr_nd nd; /* counts elements */
     bool on_device;
@@ -48,9 +54,10 @@ static tr_half half_of(const layout *l, tr_end end)
     return tr_half_of(&bytes, end);
 }
 
-static tailrace_status lay_out(const tr_file_array *array, layout *l)
+static tailrace_status lay_out(source from, layout *l)
 {
-    l->array = array;
+    const tr_file_array *array = from.array;
+    l->from = from;
     l->conversion = (tr_conversion){TAILRACE_DTYPE_UINT8, TAILRACE_DTYPE_UINT8};
     tailrace_nd_range range = {array->dst,           tr_offset_as_address(array->offset),
                                array->element_bytes, array->dimensions,
@@ -74,7 +81,7 @@ static tailrace_status lay_out(const tr_file_array *array, layout *l)
 
 static bool is_flat(const layout *l)
 {
-    return l->nd.rank == 0 && !converts(l->array) && !l->array->swap_unit;
+    return l->nd.rank == 0 && !converts(l->from.array) && !l->from.array->swap_unit;
 }
 
 static tr_reach reach_of(const layout *l, tr_end end)
@@ -87,9 +94,10 @@ static tr_reach reach_of(const layout *l, tr_end end)
 static tailrace_status check_in_file(const layout *l)
 {
     const tr_reach reach = reach_of(l, TR_SRC);
-    return tr_file_check(
-        (tailrace_file_range){l->array->file, tr_address_as_offset(reach.start), NULL, reach.bytes},
-        true);
+    return tr_file_check((tailrace_file_range){l->from.array->file,
+                                               tr_address_as_offset(reach.start), NULL,
+                                               reach.bytes},
+                         true);
 }
 
 static tailrace_status locate(const tr_file_batch *b, layout *l)
@@ -120,9 +128,9 @@ static bool team_can_write(const layout *l)
 static tailrace_status gather(const layout *l, tr_section section, tr_meter *meter)
 {
     const tr_half half = half_of(l, TR_SRC);
-    TR_TRY(tr_file_gather(l->array->file, &half, section, meter));
-    if (l->array->swap_unit)
-        tr_swap_bytes(section.staged, section.staged, section.bytes, l->array->swap_unit);
+    TR_TRY(tr_file_gather(l->from.array->file, &half, section, l->from.descriptors, meter));
+    if (l->from.array->swap_unit)
+        tr_swap_bytes(section.staged, section.staged, section.bytes, l->from.array->swap_unit);
     return TAILRACE_OK;
 }
 
@@ -132,10 +140,10 @@ static tailrace_status gather_from_box(const void *box, tr_section section)
 }
 
 /* A layout is too large to keep for each of many arrays, and quick to make again. */
-static tailrace_status gather_from_array(const void *array, tr_section section)
+static tailrace_status gather_from_array(const void *from, tr_section section)
 {
     layout l;
-    TR_TRY(lay_out(array, &l));
+    TR_TRY(lay_out(*(const source *)from, &l));
     return gather(&l, section, NULL);
 }
 
@@ -197,10 +205,11 @@ static tailrace_status read_through_scratch(tr_file_batch *b, const layout *l, s
     return b->scope->backend->stream_wait(b->stream);
 }
 
-static tailrace_status read_alone(tr_file_batch *b, const tr_file_array *array)
+static tailrace_status read_alone(tr_file_batch *b, source from)
 {
+    const tr_file_array *array = from.array;
     layout l;
-    TR_TRY(lay_out(array, &l));
+    TR_TRY(lay_out(from, &l));
     TR_TRY(check_in_file(&l)); /* a pipe has moved on since the first check */
     TR_TRY(locate(b, &l));
     const size_t sizes[2] = {element_bytes(&l, TR_DST), element_bytes(&l, TR_SRC)};
@@ -218,16 +227,19 @@ static tailrace_status read_alone(tr_file_batch *b, const tr_file_array *array)
 }
 
 typedef struct sorted {
+    source *sources; /* one for each array */
+    tr_descriptors descriptors;
     TR_LIST(tailrace_file_range) flat;
     TR_LIST(tr_converted_array) gathered;
-    TR_LIST(tr_file_array) alone;
+    TR_LIST(source) alone;
     bool pipes_go_alone; /* one array of a pipe must, and the others have to keep their order */
 } sorted;
 
-static tailrace_status sort_array(tr_file_batch *b, const tr_file_array *array, sorted *all)
+static tailrace_status sort_array(tr_file_batch *b, const source *from, sorted *all)
 {
+    const tr_file_array *array = from->array;
     layout l;
-    TR_TRY(lay_out(array, &l));
+    TR_TRY(lay_out(*from, &l));
     if (l.nd.width == 0)
         return TAILRACE_OK;
     bool added;
@@ -242,16 +254,16 @@ static tailrace_status sort_array(tr_file_batch *b, const tr_file_array *array, 
         if (b->meter.total > PTRDIFF_MAX)
             return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the batch's size overflows");
         added = team_can_read(array) && team_can_write(&l)
-                    ? TR_LIST_ADD(all->gathered, for_engine(&l, gather_from_array, array))
-                    : TR_LIST_ADD(all->alone, *array);
+                    ? TR_LIST_ADD(all->gathered, for_engine(&l, gather_from_array, from))
+                    : TR_LIST_ADD(all->alone, *from);
     }
     return added ? TAILRACE_OK : TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for the batch");
 }
 
 static int compare_arrays(const void *left, const void *right)
 {
-    const tr_file_array *a = left;
-    const tr_file_array *b = right;
+    const tr_file_array *a = ((const source *)left)->array;
+    const tr_file_array *b = ((const source *)right)->array;
     if (a->file != b->file)
         return a->file->fd - b->file->fd;
     return (a->offset > b->offset) - (a->offset < b->offset);
@@ -259,19 +271,24 @@ static int compare_arrays(const void *left, const void *right)
 
 static tailrace_status run(tr_file_batch *b, const tr_file_array *arrays, size_t count, sorted *all)
 {
-    layout l;
+    all->sources = reallocarray(NULL, count, sizeof *all->sources);
+    if (!all->sources)
+        return TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a batch of %zu", count);
+    for (size_t i = 0; i < count; i++) {
+        layout l;
+        all->sources[i] = (source){&arrays[i], &all->descriptors};
+        all->pipes_go_alone |= !arrays[i].file->seekable &&
+                               lay_out(all->sources[i], &l) == TAILRACE_OK && !is_flat(&l);
+    }
     for (size_t i = 0; i < count; i++)
-        all->pipes_go_alone |=
-            !arrays[i].file->seekable && lay_out(&arrays[i], &l) == TAILRACE_OK && !is_flat(&l);
-    for (size_t i = 0; i < count; i++)
-        TR_TRY(sort_array(b, &arrays[i], all));
+        TR_TRY(sort_array(b, &all->sources[i], all));
 
     TR_TRY(tr_file_batch_run(b, all->flat.items, all->flat.count));
     TR_TRY(run_engine(b, all->gathered.items, all->gathered.count));
     if (all->alone.count > 1)
         qsort(all->alone.items, all->alone.count, sizeof *all->alone.items, compare_arrays);
     for (size_t i = 0; i < all->alone.count; i++)
-        TR_TRY(read_alone(b, &all->alone.items[i]));
+        TR_TRY(read_alone(b, all->alone.items[i]));
     return TAILRACE_OK;
 }
 
@@ -291,6 +308,8 @@ tailrace_status tr_file_read_arrays(const tr_file_array *arrays, size_t count, b
         TR_TRY(tr_stream_enter(wanted.stream, &scope, &b.stream));
     sorted all = {0};
     const tailrace_status status = run(&b, arrays, count, &all);
+    tr_descriptors_close(&all.descriptors);
+    free(all.sources);
     free(all.flat.items);
     free(all.gathered.items);
     free(all.alone.items);

@@ -2,9 +2,13 @@
 
 #include "copy/nd_loops.h"
 #include "file/access.h"
+#include "file/handle.h"
 
 /* Reading over a gap of this size costs no more than a second read. */
-#define MAX_GAP (8 * TR_KIB)
+#define MAX_GAP (4 * TR_KIB)
+
+/* A section of this many reads is worth a descriptor of its own. */
+#define MANY_READS 8
 
 /* Runs that are read together, with their gaps, pass through this much of the stack. */
 #define BUFFER_BYTES (64 * TR_KIB)
@@ -27,25 +31,38 @@ static size_t bytes_per_read(const tr_nd *nd)
     return bytes;
 }
 
-tailrace_status tr_file_gather(tailrace_file *file, const tr_half *half, tr_section section,
-                               tr_meter *meter)
+/* `access` gives the file, and how to read it. */
+static tailrace_status gather(tr_file_access access, const tr_nd *nd, tr_section section,
+                              size_t most)
 {
     char buffer[BUFFER_BYTES];
-    const size_t most = bytes_per_read(&half->nd);
     tr_file_tally tally = {0};
     for (size_t done = 0; done < section.bytes;) {
         tr_nd box;
-        tr_nd_box(&half->nd, section.offset + done, tr_min(section.bytes - done, most), &box);
+        tr_nd_box(nd, section.offset + done, tr_min(section.bytes - done, most), &box);
         box.start[TR_DST] = section.staged + done;
-        const tr_file_access access = {file, tr_address_as_offset(box.start[TR_SRC]),
-                                       box.rank > 0 ? buffer : box.start[TR_DST],
-                                       tr_nd_reach(&box, TR_SRC).bytes, .meter = meter};
+        access.offset = tr_address_as_offset(box.start[TR_SRC]);
+        access.address = box.rank > 0 ? buffer : box.start[TR_DST];
+        access.bytes = tr_nd_reach(&box, TR_SRC).bytes;
         TR_TRY(tr_file_get_tallied(access, &tally));
         box.start[TR_SRC] = buffer;
         if (box.rank > 0)
             tr_nd_move(&box);
         done += tr_nd_bytes(&box);
     }
-    tr_file_count(file, tally);
+    tr_file_count(access.file, tally);
     return TAILRACE_OK;
+}
+
+tailrace_status tr_file_gather(tailrace_file *file, const tr_half *half, tr_section section,
+                               tr_descriptors *descriptors, tr_meter *meter)
+{
+    const size_t most = bytes_per_read(&half->nd);
+    tr_descriptor *own = file->seekable && section.bytes / MANY_READS >= most
+                             ? tr_descriptor_take(descriptors, file)
+                             : NULL;
+    const tailrace_status status =
+        gather((tr_file_access){file, .meter = meter, .descriptor = own}, &half->nd, section, most);
+    tr_descriptor_release(own);
+    return status;
 }
