@@ -6,7 +6,7 @@ import os
 from tailrace import _native
 from tailrace._errors import UnsupportedError
 from tailrace._npz import list_npz
-from tailrace._stored import Source, TensorFile, list_stored
+from tailrace._stored import Source, TensorFile, collector_paused, list_stored
 from tailrace._torch_file import LEGACY_MAGIC, TorchFiles, is_torch_archive
 from tailrace._zip import MAGICS, open_archive
 
@@ -17,7 +17,8 @@ def _open_in_c(path: bytes, closing: contextlib.ExitStack) -> TensorFile:
     handle, npy, seekable, files, listed, metadata = _native.tensors_open(path)
     closing.callback(_native.tensors_close, handle)
     sources = [Source(file, os.fsdecode(name)) for file, name in files]
-    return TensorFile(handle, npy, seekable, list_stored(listed, sources), dict(metadata))
+    with collector_paused(len(listed)):
+        return TensorFile(handle, npy, seekable, list_stored(listed, sources), dict(metadata))
 
 
 def _open_in_python(path: str, closing: contextlib.ExitStack) -> TensorFile | TorchFiles | None:

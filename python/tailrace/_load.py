@@ -25,7 +25,15 @@ from tailrace._frameworks import Maker, check_framework
 from tailrace._new_arrays import read_new
 from tailrace._overlap import require_agreement, sharing_memory
 from tailrace._protocols import view_of
-from tailrace._stored import Progress, Stored, Target, TensorFile, counted_bytes, read_parts
+from tailrace._stored import (
+    Progress,
+    Stored,
+    Target,
+    TensorFile,
+    collector_paused,
+    counted_bytes,
+    read_parts,
+)
 from tailrace._streams import Stream, choose_device, handle_of, has_gpu
 from tailrace._torch_file import TorchFiles
 from tailrace._view import Shape, View
@@ -267,6 +275,7 @@ def load(
                 where = f"cuda:{maker.device}" if maker.kind == "device" and has_gpu() else "cpu"
                 return file.load(where, functools.partial(_read_new, maker, handle, progress))
             file = file.listed(closing)
+        closing.enter_context(collector_paused(len(file.stored) if file.seekable else 0))
         stored = _choose(file, name, keys, slices, rename)
 
         if out is not None:

@@ -1,10 +1,11 @@
 """Tensors that lie in open files, and reading any part of them into any array."""
 
 import ast
+import contextlib
+import gc
 import math
 import operator
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from tailrace._streams import Stream
 from tailrace._view import Shape, View, dense_strides
 
 _NO_DEVICE = -1
+_MANY_TENSORS = 2000
 
 
 class Source(NamedTuple):
@@ -24,7 +26,7 @@ class Source(NamedTuple):
     handle: object  # for `_native`; it is valid only while the tensors' file is open
     path: str
     # A compressed member of an archive has no handle. This makes one that serves a single read.
-    inflated: Callable[[], AbstractContextManager[object]] | None = None
+    inflated: Callable[[], contextlib.AbstractContextManager[object]] | None = None
 
 
 class Stored(NamedTuple):
@@ -93,6 +95,20 @@ def _for_each_axis(index: Any, dimensions: int) -> list[int | slice | None]:
     at = items.index(...) if ... in items else len(items)
     items[at : at + 1] = [slice(None)] * (dimensions - given)
     return items
+
+
+@contextlib.contextmanager
+def collector_paused(tensors: int) -> Iterator[None]:
+    """The objects of many tensors have no cycles, but would set off full collections. With PyTorch
+    imported, those take longer than the load."""
+    pause = tensors >= _MANY_TENSORS and gc.isenabled()
+    try:
+        if pause:
+            gc.disable()
+        yield
+    finally:
+        if pause:
+            gc.enable()
 
 
 def list_stored(listed: "Iterable[_native.Listed]", sources: list[Source]) -> list[Stored]:

@@ -4,6 +4,7 @@ PyTorch's own `weights_only` reader parses them, over a mapping of the file whos
 untouched. That tells where each storage lies, and Tailrace then reads the bytes.
 """
 
+import collections
 import contextlib
 import copy
 import functools
@@ -152,14 +153,53 @@ def _replace_tensors(contents: Any, path: str, replace: Callable[[str, Any], Any
     return visit(contents, ())
 
 
+def _is_plain(tensor: Any) -> bool:
+    """Whether its elements are its storage's bytes."""
+    special = tensor.is_nested or tensor.is_quantized or tensor.is_conj() or tensor.is_neg()
+    return str(tensor.layout) == "torch.strided" and not (special or tensor.is_meta)
+
+
+def _is_state_dict(contents: Any, torch: Any) -> bool:
+    """Whether it is a dict of tensors that are no more than views of their storages."""
+    return (
+        type(contents) in (dict, collections.OrderedDict)
+        and set(getattr(contents, "__dict__", ())) <= {"_metadata"}
+        and all(type(key) is str for key in contents)
+        and all(
+            type(t) is torch.Tensor
+            and _is_plain(t)
+            and t.numel()
+            and not (t.requires_grad or vars(t))
+            for t in contents.values()
+        )
+    )
+
+
+def _rebuild(file: IO[bytes], path: str, mapped: _Mapped, filled: list[Any]) -> Any:
+    """The file's contents over `filled`, which has a tensor of bytes for each storage."""
+    if not _is_state_dict(mapped.contents, _import_torch(path)):
+        # Some tensors are rebuilt from their values, so the storages had to be full first.
+        remaining = iter(filled)
+        return _unpickle(file, path, lambda *_: next(remaining).untyped_storage(), mmap=True)
+
+    by_address = {s.data_ptr(): t for s, t in zip(mapped.storages, filled, strict=True)}
+    moved = {}  # by the identity of the tensor
+    for t in mapped.contents.values():
+        own = by_address[t.untyped_storage().data_ptr()]
+        moved[id(t)] = own.new_empty(0, dtype=t.dtype).set_(
+            own.untyped_storage(), t.storage_offset(), t.shape, t.stride()
+        )
+    contents = copy.copy(mapped.contents)
+    contents.update({name: moved[id(t)] for name, t in mapped.contents.items()})
+    return contents
+
+
 def _list_tensor(name: str, tensor: Any, homes: dict[int, _Mapped], first: _Mapped) -> Stored:
     """`homes` has the file of each storage, by its address."""
     mapped = None
-    if str(tensor.layout) == "torch.strided" and not (
-        tensor.is_nested or tensor.is_quantized or tensor.is_conj() or tensor.is_neg()
-    ):
+    if _is_plain(tensor):
         mapped = homes.get(tensor.untyped_storage().data_ptr()) if tensor.numel() else first
-    if mapped is None or tensor.is_meta:
+    if mapped is None:
         return Stored(
             name, (), DType("a special kind of tensor", 0), False, first.archive.source, 0
         )
@@ -198,22 +238,16 @@ class TorchFiles(NamedTuple):
         return [(closing.enter_context(open(s, "rb", 0)), s) for s in self.shards]  # noqa: SIM115
 
     def load(self, device: str, read: Callable[[list[tuple[Stored, DType]]], list[Any]]) -> Any:
-        """As `torch.load` to `device`. `read` gives a tensor there for each run of bytes.
-
-        The pickle is read again over storages that are full, since some tensors are rebuilt from
-        their values.
-        """
+        """As `torch.load` to `device`. `read` gives a tensor there for each run of bytes."""
         with contextlib.ExitStack() as closing:
             files = self._open(closing)
             maps = [_map(*file, closing) for file in files]
             filled = iter(read([part for m in maps if m for part in m.stored_bytes()]))
-
-            def next_storage(_storage: Any, _location: str) -> Any:
-                return next(filled).untyped_storage()
-
             return self._join(
                 [
-                    _unpickle(*file, next_storage if mapped else device, mmap=bool(mapped))
+                    _rebuild(*file, mapped, [next(filled) for _ in mapped.storages])
+                    if mapped
+                    else _unpickle(*file, device)
                     for file, mapped in zip(files, maps, strict=True)
                 ]
             )

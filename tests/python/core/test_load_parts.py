@@ -1,5 +1,6 @@
 """load's dtype, slices, rename and progress, and .npz files."""
 
+import gc
 import io
 import os
 import struct
@@ -159,6 +160,7 @@ def test_neighbours_share_their_reads_into_host_memory():
     before = reads()
     found = tailrace.load("m.safetensors", "numpy", keys=lambda name: name[-1] != "7")
     assert reads() - before < 100
+    assert gc.isenabled()
     assert all(np.array_equal(found[name], many[name]) for name in found)
 
 

@@ -96,6 +96,15 @@ def test_a_checkpoint_equals_torch_loads(form, device, monkeypatch):
     assert bool(counts) == (form in ("zip", "rezipped"))  # Tailrace read the bytes
 
 
+def test_a_flat_state_dict_equals_torch_loads():
+    saved = checkpoint()
+    saved["model"].update({f"view {n}": view for n, view in enumerate(saved["views"])})
+    torch.save(saved["model"], "m.pt")
+    found = tailrace.load("m.pt", "torch")
+    assert_alike(found, torch.load("m.pt", map_location=DEVICE), {})
+    assert found["view 0"] is found["view 1"]
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_a_cast_keeps_the_nesting_and_the_ties(form):
     save(checkpoint(), form)
