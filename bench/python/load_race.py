@@ -209,7 +209,7 @@ def pickled(model: Tensors, folder: Path, rounds: int) -> None:
 
 
 def many(model: Tensors, folder: Path, rounds: int) -> None:
-    """PyTorch asks the driver for small tensors' memory 2 MiB at a time, unless it has kept some."""
+    """PyTorch gets small tensors' memory from the driver 2 MiB at a time, unless it kept some."""
     values = torch.cat([tensor.view(-1) for tensor in model.values()])
     values = values[: len(values) - len(values) % 20_000]
     paths = {count: folder / f"{count}.safetensors" for count in (200, 20_000)}

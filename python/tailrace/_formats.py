@@ -1,7 +1,8 @@
-"""From a path to its tensors. The C library is asked first, and then the formats that Python reads."""
+"""From a path to its tensors. The C library is asked first, and then the readers in Python."""
 
 import contextlib
 import os
+from pathlib import Path
 
 from tailrace import _native
 from tailrace._errors import UnsupportedError
@@ -22,9 +23,9 @@ def _open_in_c(path: bytes, closing: contextlib.ExitStack) -> TensorFile:
 
 
 def _open_in_python(path: str, closing: contextlib.ExitStack) -> TensorFile | TorchFiles | None:
-    if not os.path.isfile(path):
+    if not Path(path).is_file():
         return None
-    file = closing.enter_context(open(path, "rb"))  # noqa: SIM115
+    file = closing.enter_context(Path(path).open("rb"))  # noqa: SIM115
     prefix = os.pread(file.fileno(), _PREFIX_BYTES, 0)
     if prefix.startswith(MAGICS):
         archive = open_archive(file, path, closing)
@@ -34,11 +35,11 @@ def _open_in_python(path: str, closing: contextlib.ExitStack) -> TensorFile | To
 
 def _open_index(path: str) -> TorchFiles | None:
     """None unless it is an index, and all its shards are PyTorch's."""
-    listed = _native.index_read(os.fsencode(path)) if os.path.isfile(path) else []
-    homes = {name: os.path.join(os.path.dirname(path), shard) for name, shard in listed}
+    listed = _native.index_read(os.fsencode(path)) if Path(path).is_file() else []
+    homes = {name: str(Path(path).parent / shard) for name, shard in listed}
     shards = sorted(set(homes.values()))
     for shard in shards:
-        os.stat(shard)  # which raises the error for one that is missing
+        Path(shard).stat()  # which raises the error for one that is missing
         with contextlib.ExitStack() as own:
             if not isinstance(_open_in_python(shard, own), TorchFiles):
                 return None

@@ -52,7 +52,11 @@ def _inflated(archive: Archive, member: zipfile.ZipInfo) -> Iterator[object]:
     """The member as a pipe, so that it is read as any file is, and never lies whole in memory."""
     reading, writing = os.pipe()
     stop = threading.Event()
-    with open(reading, "rb") as pipe, open(writing, "wb") as sink, ThreadPoolExecutor(1) as thread:
+    with (
+        os.fdopen(reading, "rb") as pipe,
+        os.fdopen(writing, "wb") as sink,
+        ThreadPoolExecutor(1) as thread,
+    ):
         handle = _native.file_wrap(reading, os.fsencode(_subject(archive, member)))
         inflating = thread.submit(_inflate, archive, member, sink, stop)
         try:

@@ -16,6 +16,7 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from tailrace import _dtypes
@@ -235,7 +236,7 @@ class TorchFiles(NamedTuple):
         return joined
 
     def _open(self, closing: contextlib.ExitStack) -> list[tuple[IO[bytes], str]]:
-        return [(closing.enter_context(open(s, "rb", 0)), s) for s in self.shards]  # noqa: SIM115
+        return [(closing.enter_context(Path(s).open("rb")), s) for s in self.shards]
 
     def load(self, device: str, read: Callable[[list[tuple[Stored, DType]]], list[Any]]) -> Any:
         """As `torch.load` to `device`. `read` gives a tensor there for each run of bytes."""

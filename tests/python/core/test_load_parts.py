@@ -2,7 +2,6 @@
 
 import gc
 import io
-import os
 import struct
 import zipfile
 import zlib
@@ -153,7 +152,7 @@ def test_neighbours_share_their_reads_into_host_memory():
     def reads():
         return int(Path("/proc/self/io").read_text().split("syscr:")[1].split()[0])
 
-    if not os.path.exists("/proc/self/io"):
+    if not Path("/proc/self/io").exists():
         pytest.skip("the kernel does not count reads")
     many = {f"t{n}": noise(100 + n % 3) for n in range(10_000)}
     tailrace.save("m.safetensors", many)

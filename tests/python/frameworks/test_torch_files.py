@@ -172,7 +172,7 @@ def test_shards_are_found_in_a_folder_and_fill_a_model(stem):
     torch.save({}, homes["2.bias"])
     with pytest.raises(tailrace.BadFileError, match=r"has no tensor '2\."):
         tailrace.load(".", "torch")
-    os.remove(homes["2.bias"])
+    Path(homes["2.bias"]).unlink()
     with pytest.raises(FileNotFoundError, match=homes["2.bias"]):
         tailrace.load(".", "torch")
 
