@@ -35,4 +35,9 @@ void tr_file_map_prepare(const tr_file_map *map, size_t offset, size_t bytes);
 tailrace_status tr_file_write_mapped(tailrace_file_range range, void *stream, tr_meter *meter,
                                      size_t *written);
 
+/* The same for ranges that follow each other in one file with no gaps, however small each is, and
+ * behind the stream's work. Unless they are `done`, all of them must be written in another way. */
+tailrace_status tr_file_write_adjacent(const tailrace_file_range *ranges, size_t count,
+                                       void *stream, tr_meter *meter, bool *done);
+
 #endif

@@ -1,9 +1,12 @@
 /* Tensors in memory of any kind into a new file. */
+#include "tensors/save.h"
+
 #include <tailrace/file.h>
 
 #include "base/error.h"
 #include "base/sized.h"
 #include "file/file.h"
+#include "file/map.h"
 #include "formats/npy_tensor.h"
 #include "formats/safetensors.h"
 
@@ -25,10 +28,11 @@ static tailrace_status read_tensor(const void *theirs, const void *address, tail
     return TAILRACE_OK;
 }
 
+/* The ranges follow the header with no gaps, and have no file or offset yet. */
 typedef struct contents {
     char *header;
     size_t header_bytes;
-    tailrace_file_range *ranges; /* with no file yet */
+    tailrace_file_range *ranges;
     size_t count;
 } contents;
 
@@ -38,6 +42,7 @@ static tailrace_status fill_file(tailrace_file *file, const contents *all,
     uint64_t bytes = all->header_bytes;
     for (size_t i = 0; i < all->count; i++) {
         all->ranges[i].file = file;
+        all->ranges[i].offset = bytes;
         bytes += all->ranges[i].bytes;
     }
     TR_TRY(tailrace_file_reserve(file, bytes));
@@ -45,11 +50,13 @@ static tailrace_status fill_file(tailrace_file *file, const contents *all,
     tr_meter meter = {options->progress, options->user, .total = bytes - all->header_bytes};
     TR_TRY(tr_file_write_watched((tailrace_file_range){file, 0, all->header, all->header_bytes},
                                  &meter));
-    TR_TRY(tailrace_file_write_batch(all->ranges, all->count, options));
+    bool mapped;
+    TR_TRY(tr_file_write_adjacent(all->ranges, all->count, options->stream, &meter, &mapped));
+    if (!mapped)
+        TR_TRY(tailrace_file_write_batch(all->ranges, all->count, options));
     return tailrace_file_commit(file, options->durable);
 }
 
-/* Frees the header. */
 static tailrace_status write_file(const char *path, const contents *all,
                                   const tailrace_batch_options *options)
 {
@@ -61,7 +68,6 @@ static tailrace_status write_file(const char *path, const contents *all,
     if (status == TAILRACE_OK)
         status = fill_file(file, all, &ours);
     tailrace_file_close(file);
-    free(all->header);
     return status;
 }
 
@@ -80,8 +86,10 @@ tailrace_status tailrace_npy_save(const char *path, const tailrace_tensor *tenso
         tr_error_prefix("%s: cannot save the array", path);
         return status;
     }
-    range = (tailrace_file_range){NULL, all.header_bytes, (void *)address, ours.bytes};
-    return write_file(path, &all, options);
+    range = (tailrace_file_range){.address = (void *)address, .bytes = ours.bytes};
+    status = write_file(path, &all, options);
+    free(all.header);
+    return status;
 }
 
 /* The caller's structs may have another size than ours. */
@@ -101,6 +109,52 @@ static tailrace_status read_tensors(const tailrace_tensor *theirs, const void *c
     return TAILRACE_OK;
 }
 
+static int compare_offsets(const void *left, const void *right, void *offsets)
+{
+    const uint64_t a = ((const uint64_t *)offsets)[*(const size_t *)left];
+    const uint64_t b = ((const uint64_t *)offsets)[*(const size_t *)right];
+    return (a > b) - (a < b);
+}
+
+tailrace_status tr_safetensors_lay_out(const tailrace_tensor *tensors, const void *const *addresses,
+                                       size_t count, const tailrace_metadata *metadata,
+                                       size_t metadata_count, tr_safetensors_layout *layout)
+{
+    *layout = (tr_safetensors_layout){.tensors = calloc(tr_max(count, 1), sizeof *layout->tensors),
+                                      .order = calloc(tr_max(count, 1), sizeof *layout->order)};
+    for (size_t i = 0; i < metadata_count; i++) {
+        if (!metadata || !metadata[i].key || !metadata[i].value)
+            return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
+                           "metadata %zu, its key or its value is NULL", i);
+    }
+    uint64_t *offsets = calloc(tr_max(count, 1), sizeof *offsets);
+    tailrace_status status =
+        offsets && layout->tensors && layout->order
+            ? read_tensors(tensors, addresses, count, layout->tensors)
+            : TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a list of %zu tensors", count);
+    char *header;
+    size_t header_bytes;
+    if (status == TAILRACE_OK)
+        status = tr_safetensors_write(layout->tensors, count, metadata, metadata_count, offsets,
+                                      &header, &header_bytes);
+    if (status == TAILRACE_OK) {
+        layout->header = header;
+        layout->header_bytes = header_bytes;
+        for (size_t i = 0; i < count; i++)
+            layout->order[i] = i;
+        qsort_r(layout->order, count, sizeof *layout->order, compare_offsets, offsets);
+    }
+    free(offsets);
+    return status;
+}
+
+void tr_safetensors_layout_free(const tr_safetensors_layout *layout)
+{
+    free(layout->header);
+    free(layout->tensors);
+    free(layout->order);
+}
+
 tailrace_status tailrace_safetensors_save(const char *path, const tailrace_tensor *tensors,
                                           const void *const *addresses, size_t count,
                                           const tailrace_metadata *metadata, size_t metadata_count,
@@ -111,31 +165,23 @@ tailrace_status tailrace_safetensors_save(const char *path, const tailrace_tenso
         TR_REQUIRE(tensors);
         TR_REQUIRE(addresses);
     }
-    for (size_t i = 0; i < metadata_count; i++) {
-        TR_REQUIRE(metadata);
-        TR_REQUIRE(metadata[i].key);
-        TR_REQUIRE(metadata[i].value);
-    }
-    tailrace_tensor *ours = calloc(tr_max(count, 1), sizeof *ours);
-    uint64_t *offsets = calloc(tr_max(count, 1), sizeof *offsets);
-    contents all = {.ranges = calloc(tr_max(count, 1), sizeof *all.ranges), .count = count};
+    tr_safetensors_layout layout = {0};
+    tailrace_file_range *ranges = calloc(tr_max(count, 1), sizeof *ranges);
     tailrace_status status =
-        ours && offsets && all.ranges
-            ? read_tensors(tensors, addresses, count, ours)
+        ranges
+            ? tr_safetensors_lay_out(tensors, addresses, count, metadata, metadata_count, &layout)
             : TR_FAIL(TAILRACE_ERROR_OUT_OF_MEMORY, "no memory for a list of %zu tensors", count);
-    if (status == TAILRACE_OK)
-        status = tr_safetensors_write(ours, count, metadata, metadata_count, offsets, &all.header,
-                                      &all.header_bytes);
     if (status == TAILRACE_OK) {
-        for (size_t i = 0; i < count; i++)
-            all.ranges[i] =
-                (tailrace_file_range){NULL, offsets[i], (void *)addresses[i], ours[i].bytes};
-        status = write_file(path, &all, options);
+        for (size_t i = 0; i < count; i++) {
+            ranges[i].address = (void *)addresses[layout.order[i]];
+            ranges[i].bytes = layout.tensors[layout.order[i]].bytes;
+        }
+        status = write_file(path, &(contents){layout.header, layout.header_bytes, ranges, count},
+                            options);
     } else {
         tr_error_prefix("%s: cannot save", path);
     }
-    free(all.ranges);
-    free(offsets);
-    free(ours);
+    tr_safetensors_layout_free(&layout);
+    free(ranges);
     return status;
 }
