@@ -18,6 +18,7 @@ typedef enum tr_shared_part {
     TR_SHARED_DRIVER_LOADING,
     TR_SHARED_IO_THREADS,
     TR_SHARED_SIDE_STREAMS,
+    TR_SHARED_ARENA,
     TR_SHARED_PARTS,
 } tr_shared_part;
 

@@ -1,0 +1,1 @@
+tailrace_add_c_test(snapshot ON host discrete jetson-tx2 gpu)
