@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,15 @@ from tailrace import _dtypes, _native
 from tailrace._array import host_like
 from tailrace._errors import InvalidArgumentError, UnsupportedTypeError
 from tailrace._load import Path
-from tailrace._protocols import view_of
+from tailrace._protocols import view_of, views_of
+from tailrace._saving import wait_for_saves_to
+from tailrace._state import METADATA_KEY, describe_state, is_container, is_flat
 from tailrace._streams import Stream, handle_of
 from tailrace._view import View
 
 
-def describe(name: str, view: View) -> "_native.Tensor":
+def describe(name: str, view: View, fortran: bool | None = None) -> "_native.Tensor":
+    """Unless the order is given, a view that is not dense in C order is in Fortran's."""
     type_name, shape, descr = view.dtype.name, view.shape, None
     if view.dtype.layout is not None:
         if view.dtype.layout.isbuiltin == 2:
@@ -24,7 +27,8 @@ def describe(name: str, view: View) -> "_native.Tensor":
         descr = repr(np.lib.format.dtype_to_descr(view.dtype.layout))
     elif type_name == _dtypes.FLOAT4_PAIR and shape:
         type_name, shape = _dtypes.FLOAT4, (*shape[:-1], 2 * shape[-1])
-    return name, type_name, descr, shape, not view.is_dense(), view.nbytes, view.address
+    fortran = not view.is_dense() if fortran is None else fortran
+    return name, type_name, descr, shape, fortran, view.nbytes, view.address
 
 
 def check_suffix(path: Path, npy: bool) -> None:
@@ -39,6 +43,27 @@ def check_suffix(path: Path, npy: bool) -> None:
         raise InvalidArgumentError(f"{name} is named for a format that is not written")
 
 
+class Contents(NamedTuple):
+    """What a safetensors file is to hold."""
+
+    views: dict[str, View]
+    metadata: list[tuple[str, str]]
+
+    @staticmethod
+    def of(data: Any, metadata: Mapping[str, str] | None, stream: int | None) -> "Contents":
+        pairs = list((metadata or {}).items())
+        for text in (text for pair in pairs for text in pair):
+            if not isinstance(text, str):
+                raise TypeError(f"names and metadata are strings, unlike {text!r}")
+        if is_flat(data):
+            flat = views_of(list(data.values()), stream, lambda: [f"data[{n!r}]" for n in data])
+            return Contents(dict(zip(data, flat, strict=True)), pairs)
+        if METADATA_KEY in (metadata or {}):
+            raise InvalidArgumentError(f"the metadata {METADATA_KEY!r} is Tailrace's own")
+        views, description = describe_state(data, stream)
+        return Contents(views, [*pairs, (METADATA_KEY, description)])
+
+
 def save(
     path: Path,
     data: Any,
@@ -47,26 +72,24 @@ def save(
     stream: Any = None,
     durable: bool = False,
 ) -> None:
-    """Writes an array as a .npy file, or a dict of arrays as a safetensors file, from any memory.
+    """Writes an array as a .npy file, or a dict as a safetensors file, from any memory.
 
-    The file appears whole or not at all. With `durable`, it is on the disk when this returns.
-    Only safetensors has `metadata`.
+    The dict may be a nested state, such as a model's with its optimizer's. The file appears whole
+    or not at all. With `durable`, it is on the disk when this returns. Only safetensors has
+    `metadata`.
     """
-    npy = not isinstance(data, Mapping)
+    # To NumPy a list is an array, so one that is to be a .npy file gets the error of an array.
+    npy = not isinstance(data, Mapping) and (
+        not is_container(data) or os.fsdecode(path).lower().endswith(".npy")
+    )
     check_suffix(path, npy)
     if npy and metadata:
         raise InvalidArgumentError("a .npy file has no metadata")
-    arrays = {"": data} if npy else data
-    pairs = list((metadata or {}).items())
-    for text in (*arrays, *(text for pair in pairs for text in pair)):
-        if not isinstance(text, str):
-            raise TypeError(f"names and metadata are strings, unlike {text!r}")
-
     handle = handle_of(stream)
-    views = {
-        name: view_of(array, handle, "data" if npy else f"data[{name!r}]")
-        for name, array in arrays.items()
-    }
+    if npy:
+        views, pairs = Contents({"": view_of(data, handle, "data")}, [])
+    else:
+        views, pairs = Contents.of(data, metadata, handle)
     stream = Stream.behind(list(views.values()), handle)
     dense = {
         name: host_like(view)
@@ -75,6 +98,7 @@ def save(
     }
     stream.copy((view, views[name]) for name, view in dense.items())
     described = [describe(name, view) for name, view in (views | dense).items()]
+    wait_for_saves_to(path)
     _native.tensors_save(
         stream.device, stream.handle, os.fsencode(path), npy, described, pairs, durable
     )

@@ -1,1 +1,151 @@
-Save = save_async = None
+"""Saving a checkpoint in the background."""
+
+import operator
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tailrace import _native
+from tailrace._dtypes import FLOAT4_PAIR
+from tailrace._errors import InvalidArgumentError
+from tailrace._load import Path
+from tailrace._protocols import framework_of
+from tailrace._save import Contents, check_suffix, describe
+from tailrace._saving import Saving, report_failures
+from tailrace._state import is_container
+from tailrace._streams import Stream, handle_of
+
+
+class Save:
+    """A save that is under way. It goes on if this is dropped, and a normal exit finishes it.
+
+    A failure that `wait` has not raised is logged: by the next save, when this is dropped, or at
+    exit.
+    """
+
+    __module__ = "tailrace"
+
+    def __init__(self, saving: Saving) -> None:
+        """Saves come from `save_async`."""
+        self._saving = saving
+        weakref.finalize(self, saving.abandon)
+
+    def done(self) -> bool:
+        """Whether `wait` would return at once."""
+        return self._saving.ended.is_set()
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Until the file is written, or raises why not. After TimeoutError the save goes on."""
+        self._wait_for(self._saving.ended, timeout)
+        if self._saving.error:
+            self._saving.mark_heard()
+            raise self._saving.error
+
+    def wait_for_capture(self, timeout: float | None = None) -> None:
+        """Until the state may be changed in any way, also what was left to `overlap`."""
+        self._wait_for(self._saving.captured, timeout)
+
+    def _wait_for(self, event: threading.Event, timeout: float | None) -> None:
+        if self._saving.process != os.getpid():
+            raise RuntimeError("the save is of the parent of this process")
+        if not event.wait(None if timeout is None else min(timeout, threading.TIMEOUT_MAX)):
+            raise TimeoutError(f"the save of {self._saving.path} is under way after {timeout} s")
+
+
+def size_of(host_memory: int | str | None) -> int:
+    """In bytes, with the default for None."""
+    if host_memory is None:
+        return _native.snapshot_default_budget()
+    size = _native.parse_size(host_memory) if isinstance(host_memory, str) else host_memory
+    if not 0 < operator.index(size) <= sys.maxsize:
+        raise InvalidArgumentError(f"host_memory must be positive, and fit 63 bits; not {size}")
+    return operator.index(size)
+
+
+def _optimizers(overlap: Any) -> list[Any]:
+    if overlap is None:
+        return []
+    given = overlap if isinstance(overlap, list | tuple) else [overlap]
+    # The wrappers of Accelerate and Lightning leave the step to the optimizer inside them.
+    optimizers = [getattr(each, "optimizer", each) for each in given]
+    for optimizer in optimizers:
+        if not hasattr(optimizer, "register_step_pre_hook"):
+            raise TypeError(f"overlap takes PyTorch's optimizers, not {type(optimizer).__name__}")
+    return optimizers
+
+
+def _stepped_tensors(optimizer: Any) -> Iterator[Any]:
+    for group in optimizer.param_groups:
+        yield from group["params"]
+    for state in optimizer.state.values():
+        if isinstance(state, Mapping):
+            yield from (value for value in state.values() if framework_of(value) == "torch")
+
+
+def _hold_next_step(optimizer: Any, saving: Saving) -> None:
+    """Only the host waits, while the GPU works on what the forward and backward passes left it."""
+
+    def wait_for_capture(*_: Any) -> None:
+        if saving.process == os.getpid():
+            saving.captured.wait()
+
+    # A hook cannot be removed while PyTorch loops over them, so the next save does that.
+    earlier = _hooks.setdefault(optimizer, {})
+    for done in [each for each in earlier if each.captured.is_set()]:
+        earlier.pop(done).remove()
+    earlier[saving] = optimizer.register_step_pre_hook(wait_for_capture)
+
+
+_hooks: "weakref.WeakKeyDictionary[Any, dict[Saving, Any]]" = weakref.WeakKeyDictionary()
+
+
+def save_async(
+    path: Path,
+    data: Any,
+    *,
+    metadata: Mapping[str, str] | None = None,
+    stream: Any = None,
+    durable: bool = True,
+    host_memory: int | str | None = None,
+    overlap: Any = None,
+) -> Save:
+    """Captures a dict or a nested state in host memory, and writes it in the background as `save`.
+
+    On return anything in it may be changed: on the host at once, and on the GPU in the current
+    stream's order. `host_memory`, such as "8G", caps what unwritten saves hold; past it, the call
+    waits for the disk.
+
+    `overlap` is an optimizer, or a list of them. Its parameters and state are captured while
+    training goes on, and its next `step` waits for that. Nothing else may change them meanwhile.
+    """
+    if not is_container(data):
+        raise TypeError(f"save_async takes a dict or a nested state, not {type(data).__name__}")
+    check_suffix(path, False)
+    budget, optimizers, handle = size_of(host_memory), _optimizers(overlap), handle_of(stream)
+    report_failures()
+    views, pairs = Contents.of(data, metadata, handle)
+    stepped = {(t.data_ptr(), t.nbytes) for each in optimizers for t in _stepped_tensors(each)}
+    sources = []
+    for name, view in views.items():
+        tensor = describe(name, view, fortran=False)
+        # Strides cannot address half of a byte.
+        halves = view.dtype.name == FLOAT4_PAIR and view.is_dense()
+        sources.append(
+            (tensor, () if halves else view.strides, (view.address, tensor[5]) in stepped)
+        )
+    ours = Stream.behind(list(views.values()), handle)
+    snapshot = _native.snapshot_start(
+        ours.device, ours.handle, os.fsencode(path), sources, pairs, budget, durable
+    )
+    saving = Saving(path, snapshot, views)
+    del snapshot
+    saving.start()
+    for device, theirs in {(v.device, s) for v in views.values() for s in v.streams}:
+        if device is not None:
+            Stream(device, theirs).follow(ours)
+    for optimizer in optimizers:
+        _hold_next_step(optimizer, saving)
+    return Save(saving)
