@@ -25,6 +25,8 @@ from tailrace._frameworks import Maker, check_framework
 from tailrace._new_arrays import read_new
 from tailrace._overlap import require_agreement, sharing_memory
 from tailrace._protocols import view_of
+from tailrace._state import METADATA_KEY
+from tailrace._state_load import StateLoader
 from tailrace._stored import (
     Progress,
     Stored,
@@ -277,6 +279,19 @@ def load(
             file = file.listed(closing)
         closing.enter_context(collector_paused(len(file.stored) if file.seekable else 0))
         stored = _choose(file, name, keys, slices, rename)
+
+        if METADATA_KEY in file.metadata and keys is None and rename is None:
+            tensors = {tensor.name: (tensor, _dtype_for(tensor, cast)) for tensor in stored}
+
+            def maker_for(library: str | None, on_host: bool) -> Maker:
+                if on_host:
+                    return _maker_for(library, "pageable", None, handle)
+                return _maker_for(library, kind, device, handle)
+
+            with _showing(progress, list(tensors.values())) as shown:
+                fill = functools.partial(_fill, file, handle=handle, progress=shown)
+                loader = StateLoader(name, tensors, handle, framework, shown, maker_for, fill)
+                return loader.load(file.metadata[METADATA_KEY], out)
 
         if out is not None:
             if isinstance(out, Mapping) == file.npy:
