@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/host.h"
@@ -14,25 +15,30 @@
 /* A smaller read gains more from the kernel's reading ahead. */
 #define MIN_DIRECT (64 * TR_KIB)
 
+#define FORK_NAP_NS 100000
+
 /* A fork makes private pages copy-on-write, and the device could then fill the child's copy instead
  * of ours (open(2), NOTES). So a fork waits for the direct reads under way, and reads that start
  * meanwhile are ordinary ones. */
-static pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+static atomic_size_t forks_under_way;
+static atomic_size_t reads_under_way;
 
 static void before_fork(void)
 {
-    pthread_rwlock_wrlock(&fork_lock);
+    forks_under_way++;
+    while (reads_under_way > 0)
+        nanosleep(&(struct timespec){.tv_nsec = FORK_NAP_NS}, NULL);
 }
 
 static void after_fork_in_parent(void)
 {
-    pthread_rwlock_unlock(&fork_lock);
+    forks_under_way--;
 }
 
-/* The lock knows its owner by a thread id, which has changed. */
 static void after_fork_in_child(void)
 {
-    fork_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    forks_under_way = 0;
+    reads_under_way = 0;
 }
 
 /* At load time, because a fork that has begun would miss handlers that the first read added. */
@@ -79,10 +85,12 @@ size_t tr_file_read_direct(tailrace_file_range range, bool padded)
     const size_t length = padded ? tr_round_up(before + range.bytes, TR_FILE_SECTOR)
                                  : range.bytes - range.bytes % TR_FILE_SECTOR;
     const int fd = direct_descriptor(range.file);
-    if (fd < 0 || pthread_rwlock_tryrdlock(&fork_lock) != 0)
+    if (fd < 0)
         return 0;
-    const ssize_t count =
-        pread(fd, (char *)range.address - before, length, (off_t)(position - before));
-    pthread_rwlock_unlock(&fork_lock);
+    reads_under_way++;
+    const ssize_t count = forks_under_way > 0 ? 0
+                                              : pread(fd, (char *)range.address - before, length,
+                                                      (off_t)(position - before));
+    reads_under_way--;
     return count < 0 ? 0 : tr_min(tr_minus((size_t)count, before), range.bytes);
 }

@@ -93,6 +93,9 @@ def check_python(code, _):
     needs_gpu = GPU_MODULES & set(re.findall(r"\w+", re.sub("#.*", "", code)))
     if needs_gpu:
         code = "\n".join(re.findall(r"\btailrace(?:\.\w+)+", code))
+    if "tailrace.torch" in code:
+        pytest.importorskip("torch")
+        code = f"import tailrace.torch\n{code}"
     make_given_files(code)
     run(sys.executable, "-Bc", f"import tailrace\n{code}", PYTHONPATH=BUILD / "python")
     if needs_gpu:

@@ -26,12 +26,14 @@ typedef struct request {
     bool quick;
     bool managed;
     const char *svg_path;
+    bool durable;
 } request;
 
 enum {
     KEY_QUICK = TR_CLI_FIRST_KEY,
     KEY_MANAGED,
     KEY_SVG,
+    KEY_DURABLE,
 };
 
 static error_t parse(int key, char *argument, struct argp_state *state)
@@ -43,6 +45,10 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     }
     if (key == KEY_MANAGED) {
         wanted->managed = true;
+        return 0;
+    }
+    if (key == KEY_DURABLE) {
+        wanted->durable = true;
         return 0;
     }
     if (key == KEY_SVG) {
@@ -134,6 +140,7 @@ static bool run_and_draw(const request *wanted, tr_cli_flags flags)
     tr_output output;
     if (!tr_output_open(wanted->svg_path, -1, &output))
         return false;
+    output.durable = wanted->durable;
     tr_svg svg;
     bool well = tr_svg_open(&svg);
     if (well) {
@@ -151,6 +158,7 @@ int tr_bench_main(int argc, char **argv)
         {"managed", KEY_MANAGED, NULL, 0, "Also use managed memory, which can stall a shared GPU",
          0},
         {"svg", KEY_SVG, "FILE", 0, "Also draw the results, as an SVG picture", 0},
+        {"durable", KEY_DURABLE, NULL, 0, "End only when that picture is on the disk", 0},
         {0},
     };
     static const struct argp argp = {
