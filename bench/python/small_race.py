@@ -3,6 +3,7 @@
 # mypy: disable-error-code="import-not-found"
 
 import argparse
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,8 @@ import tailrace
 
 KIB = 1 << 10
 MIB = 1 << 20
+# After index_select, OpenMP's threads spin for a while, and would take the next turn's cores.
+REST_SECONDS = 0.1
 
 
 def noise(*shape: int, pinned: bool = False) -> Any:
@@ -120,6 +123,7 @@ def table_rows(table_bytes: int, rounds: int) -> None:
         return out.copy_(staging, non_blocking=True)
 
     def cleared() -> Any:
+        time.sleep(REST_SECONDS)
         return torch.zeros_like(expected, device=DEVICE)
 
     race(

@@ -67,7 +67,8 @@ def _job_into(
 
     steps = [pairs]
     if clusters := _native.overlapping(dsts + srcs):
-        shared = sharing_memory(dsts)
+        # Of tied destinations, one source would be lost. Where they only overlap, the later wins.
+        shared = [(a, b) for a, b in sharing_memory(dsts) if dsts[a].layout == dsts[b].layout]
         dst_names = [names[0] + path for path in paths()] if shared else []
         for a, b in shared:
             both = f"{dst_names[a]} and {dst_names[b]}"

@@ -1,15 +1,24 @@
 """The C library, in python/native/. An `object` is a capsule that owns what it stands for."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+from tailrace._dtypes import DType
+from tailrace._view import Pair
+from tailrace._view import View as _View
 
 _Ints: TypeAlias = tuple[int, ...]
-# The two addresses, an element's size, the shape, and the strides of each end.
-Range: TypeAlias = tuple[int, int, int, _Ints, _Ints, _Ints]
 # The name, type, descr, shape, Fortran order, size and address of a tensor to save.
 Tensor: TypeAlias = tuple[str, str, str | None, _Ints, bool, int, int]
 
 version: str
+
+# An array's address, rows and pitch; then the address of its indices, or 0, and the size of one.
+RowsEnd: TypeAlias = tuple[int, int, int, int, int]
+# Changed: tensors_open. The rest is new. Nothing goes.
+Listed = tuple[str, str, str | None, _Ints, bool, int, int, int]
+
+FileArray = tuple[object, ...]
 
 def has_gpu() -> bool: ...
 def driver_failure() -> str | None:
@@ -38,9 +47,9 @@ def trim(device: int, /) -> None: ...
 def pool_describe(device: int, pinned: bool, /) -> tuple[int, int, int]:
     """The bytes that are used, those that are kept, and the budget."""
 
-def copy(device: int, stream: int, ranges: list[Range], wait: bool, /) -> None: ...
+def copy(device: int, stream: int, pairs: list[Pair], wait: bool, cast: bool, /) -> None: ...
 def copy_start(
-    device: int, stream: int, batches: list[list[Range]], down: bool, keep: object, /
+    device: int, stream: int, batches: list[list[Pair]], down: bool, cast: bool, keep: object, /
 ) -> object:
     """A background job behind the stream. It holds `keep` until it is seen to have ended.
 
@@ -69,8 +78,8 @@ def dlpack_export(
 ) -> object: ...
 def tensors_open(
     path: bytes, /
-) -> tuple[object, bool, bool, list[tuple[str, str, str | None, _Ints, bool]]]:
-    """The file, if it is .npy, if it is seekable, and the first five fields of each `Tensor`."""
+) -> tuple[object, bool, bool, list[tuple[object, bytes]], list[Listed], list[tuple[str, str]]]:
+    """The tensors; if they are .npy; if seekable; their files with paths; their list; metadata."""
 
 def tensors_read(
     device: int, stream: int, tensors: object, wanted: list[tuple[int, int]], /
@@ -129,3 +138,74 @@ def pipeline_run(
     """
 
 def parse_size(text: str, /) -> int: ...
+
+class View:
+    def __init__(
+        self,
+        owner: Any,
+        address: int,
+        shape: _Ints,
+        strides: _Ints,
+        dtype: DType,
+        writable: bool = True,
+        device: int | None = None,
+        streams: _Ints = (),
+        storage: object = None,
+    ) -> None: ...
+
+def describe_with(
+    view: type[View],
+    ndarray: type,
+    tensors: dict[type, object],
+    from_numpy: Callable[[Any], DType],
+    from_dlpack: Callable[[tuple[int, int, int]], DType],
+    /,
+) -> None: ...
+def describe(arrays: list[Any], fresh: bool = False, /) -> tuple[list[_View], bool]:
+    """A view of each, and whether that is so: an array that C does not take has None instead.
+
+    A `fresh` tensor has just been allocated, and is not checked.
+    """
+
+def overlapping(views: list[_View], /) -> list[list[int]]:
+    """The numbers of each group of two or more whose ranges of addresses overlap."""
+
+def stream_behind(views: object, stream: int | None, device: int | None, /) -> tuple[int, int]:
+    """The device and handle for `Stream.behind`. The views may be in nested lists and tuples."""
+
+def stream_mark(device: int, stream: int, /) -> object: ...
+def mark_is_reached(mark: object, wait: bool, /) -> bool: ...
+def copy_rows(
+    device: int,
+    stream: int,
+    width: int,
+    count: int,
+    dst: RowsEnd,
+    src: RowsEnd,
+    non_blocking: bool,
+    /,
+) -> None: ...
+def converts(to: DType, source: DType, /) -> bool: ...
+def pack(address: int, size: int, dtype: DType, kind: str, /) -> tuple[object, int, str]:
+    """What a view's `storage` holds, the stored bytes, and their kind."""
+
+def tensors_like(
+    views: list[_View], empty_strided: Any, keywords: dict[DType, dict[str, Any]], /
+) -> list[_View] | None:
+    """Views of new dense tensors. None if C cannot describe what `empty_strided` gives."""
+
+def tensors_choose(path: bytes, /) -> bytes:
+    """The file that a folder stands for; any other path as it is."""
+
+def index_read(path: bytes, /) -> list[tuple[str, str]]:
+    """The checked weight map of a checkpoint's index; empty for a file of tensors."""
+
+def file_wrap(descriptor: int, name: bytes, /) -> object: ...
+def npy_measure(prefix: bytes, /) -> int: ...
+def npy_describe(header: bytes, /) -> tuple[Listed, int]:
+    """The array, and the bytes of its data."""
+
+def arrays_read(
+    device: int, stream: int, arrays: list[FileArray], progress: Callable[[int], object] | None, /
+) -> None:
+    """With the device -1, all memory is the host's, and CUDA is not called."""

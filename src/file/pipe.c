@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/thread.h"
@@ -54,8 +55,13 @@ ssize_t tr_pipe_write(const tailrace_file *file, const void *src, size_t bytes,
         return write(file->fd, src, bytes);
     if (S_ISSOCK(file->mode))
         return send(file->fd, src, bytes, MSG_DONTWAIT);
-    if (S_ISFIFO(file->mode))
+    if (S_ISFIFO(file->mode)) {
+        const ssize_t count =
+            pwritev2(file->fd, &(struct iovec){(void *)src, bytes}, 1, -1, RWF_NOWAIT);
+        if (count >= 0 || errno != EOPNOTSUPP) /* as it is for a FIFO, and before Linux 6.4 */
+            return count;
         bytes = tr_min(bytes, sure_room(file->fd));
+    }
     /* A terminal that is ready promises room for one byte. */
     return write(file->fd, src, file->is_terminal ? 1 : bytes);
 }

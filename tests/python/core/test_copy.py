@@ -162,18 +162,20 @@ def test_a_job_reads_all_sources_as_they_were(kind):
     assert_same(b, x[::-1])
 
 
-@pytest.mark.parametrize("parts", [np.s_[:4, :4], np.s_[3::-1, 2:6], np.s_[::2, 3:7]])
-def test_destinations_that_overlap_need_sources_that_agree(parts):
-    array, values = tailrace.to_device(np.zeros(8, "u1")), np.arange(1, 9, dtype="u1")
-    both = {"a": array[parts[0]], "b": array[parts[1]]}
+def test_tied_destinations_need_sources_that_agree():
+    array, values = tailrace.to_device(np.zeros(8, "u1")), noise(4)
+    tied = {"a": array[:4], "b": array[:4]}
     with pytest.raises(tailrace.InvalidArgumentError, match=r"dst\['a'\] and dst\['b'\]"):
-        tailrace.copy(both, {"a": values[parts[0]], "b": values[parts[1]] + 1})
-    expected = np.zeros(8, "u1")
-    assert_same(array, expected)
-    tailrace.copy(both, {"a": values[parts[0]].copy(), "b": values[parts[1]].copy()})
-    for part in parts:
-        expected[part] = values[part]
-    assert_same(array, expected)
+        tailrace.copy(tied, {"a": values, "b": values + 1})
+    assert_same(array, np.zeros(8, "u1"))
+    tailrace.copy(tied, {"a": values, "b": values.copy()})
+    assert_same(array[:4], values)
+
+
+def test_of_destinations_that_overlap_the_later_wins():
+    array, x, y = tailrace.empty(6, "u1", "device"), noise(4), noise(4)
+    tailrace.copy([array[3::-1], array[2:]], [x, y])
+    assert_same(array, np.concatenate([x[:1:-1], y]))
 
 
 def test_destinations_that_only_interleave_are_independent():
