@@ -187,7 +187,8 @@ static tailrace_status take_the_choice(const listing *all, char path[PATH_MAX])
     }
     if (!first)
         return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
-                       "%s: the folder has no .safetensors or .npy file, and no index",
+                       "%s: the folder has no .safetensors or .npy file, no PyTorch or .npz file, "
+                       "and no index",
                        all->folder);
     if (shards == count)
         return TR_FAIL(TAILRACE_ERROR_BAD_FILE,
