@@ -25,32 +25,32 @@ static void save_matrix(void)
                                     .dimensions = 2,
                                     .shape = (size_t[]){ROWS, COLUMNS},
                                     .bytes = sizeof values};
-    CHECK(tailrace_safetensors_save(PATH, &matrix, (const void *[]){values}, 1, NULL, 0, NULL));
+    check(tailrace_safetensors_save(PATH, &matrix, (const void *[]){values}, 1, NULL, 0, NULL));
 }
 
 int main(void)
 {
     save_matrix();
     tailrace_tensors *model;
-    CHECK(tailrace_tensors_open(PATH, &model));
+    check(tailrace_tensors_open(PATH, &model));
     remove(PATH);
 
     uint16_t share[ROWS][SHARE];
     const tailrace_buffer_options memory = {
         .struct_size = sizeof memory, .bytes = sizeof share, .kind = TAILRACE_MEMORY_DEVICE};
     tailrace_buffer *buffer;
-    CHECK(tailrace_buffer_create(&memory, &buffer));
+    check(tailrace_buffer_create(&memory, &buffer));
 
     tailrace_tensor_part part = {.struct_size = sizeof part,
                                  .dst = tailrace_buffer_device_address(buffer),
                                  .start = (size_t[]){0, RANK * SHARE},
                                  .shape = (size_t[]){ROWS, SHARE},
                                  .dtype = TAILRACE_DTYPE_BFLOAT16};
-    CHECK(tailrace_tensors_find(model, "weight", &part.index));
-    CHECK(tailrace_tensors_read_parts(model, &part, 1, NULL));
+    check(tailrace_tensors_find(model, "weight", &part.index));
+    check(tailrace_tensors_read_parts(model, &part, 1, NULL));
 
     /* A bfloat16 is the upper half of a float32, and each value is the number of its column. */
-    CHECK(tailrace_memcpy(share, part.dst, sizeof share));
+    check(tailrace_memcpy(share, part.dst, sizeof share));
     float last;
     memcpy(&last, &(uint32_t){(uint32_t)share[ROWS - 1][SHARE - 1] << 16}, sizeof last);
     printf("rank %d has the columns up to %.0f\n", RANK, (double)last);
