@@ -234,7 +234,8 @@ def _maker_for(framework: str | None, kind: str | None, device: Any, stream: int
     on_cpu = str(device) == "cpu"
     if kind is None:
         kind = "pageable" if on_cpu or framework == "numpy" else "device"
-    if kind == "pageable" and (on_cpu or device is None):
+    # Asking for the current device would start CUDA. JAX's arrays need it anyway.
+    if kind == "pageable" and (on_cpu or device is None) and stream is None and framework != "jax":
         return Maker(framework, kind, 0, False)
     return Maker(framework, kind, choose_device(None if on_cpu else device, stream), False)
 

@@ -1,5 +1,6 @@
 """Reading tensors into arrays that are made for them."""
 
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -63,26 +64,45 @@ class _EarlyReads:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
         self.thread = ThreadPoolExecutor(1, "tailrace-load")
-        self.batches: list[tuple[Future[None], list[Read]]] = []
+        self.futures: list[Future[None]] = []
         self.left: list[Read] = []  # for the caller
+        self.reading = threading.Lock()
+        self.stopped = False
+
+    def _read(self, reads: list[Read], stream: Stream | None) -> None:
+        with self.reading:
+            if self.stopped:
+                self.left.extend(reads)
+            else:
+                read_described(reads, stream, self.progress)
 
     def start(self, reads: list[Read], stream: Stream | None) -> None:
         if stream and stream.handle == PER_THREAD:
-            self.left += reads
+            self.left.extend(reads)
             return
         try:
-            future = self.thread.submit(read_described, reads, stream, self.progress)
-            self.batches.append((future, reads))
+            self.futures.append(self.thread.submit(self._read, reads, stream))
         except RuntimeError:  # no thread can start, as during the interpreter's exit
-            self.left += reads
+            self.left.extend(reads)
+
+    def stop(self) -> None:
+        """Ctrl-C takes effect after the wait, since the thread writes to the caller's arrays."""
+        self.stopped = True
+        interruption = None
+        while True:
+            try:
+                with self.reading:
+                    break
+            except BaseException as error:
+                interruption = error
+        self.thread.shutdown()
+        if interruption:
+            raise interruption
 
     def take_back(self) -> list[Read]:
-        self.thread.shutdown(cancel_futures=True)
-        for future, reads in self.batches:
-            if future.cancelled():
-                self.left += reads
-            else:
-                future.result()
+        self.stop()
+        for future in self.futures:
+            future.result()
         return self.left
 
 
@@ -105,7 +125,7 @@ def read_new(
                 if seekable and size <= _MAX_EARLY_BYTES:
                     early.start(batch, stream)
                 else:
-                    early.left += batch
+                    early.left.extend(batch)
                 batch, size = [], 0
             read = arrays.add(part, dtype)
             batch.append(read)
@@ -114,5 +134,5 @@ def read_new(
         read_described(early.take_back() + batch, stream, progress)
         return arrays.finish()
     finally:
-        early.thread.shutdown(cancel_futures=True)
+        early.stop()
         arrays.clear()  # or an exception's traceback would keep them

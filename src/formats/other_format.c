@@ -8,8 +8,8 @@
 #define READ_WITH(library) "; read it with " library ", and save its arrays as .npy or safetensors"
 #define PICKLE "pickled" READ_WITH("the program that wrote it")
 #define ZIP                                                                                        \
-    "a zip archive; if it is a .npz or a pickled PyTorch checkpoint, give its path to Python's "   \
-    "tailrace.load"
+    "a zip archive, such as a .npz or a pickled PyTorch checkpoint; read it with Python's "        \
+    "tailrace.load, or with NumPy or PyTorch"
 #define WEB_PAGE "a web page; download the file itself"
 #define UTF_16 "text in UTF-16; save an index as UTF-8"
 

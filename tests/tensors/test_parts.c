@@ -221,6 +221,36 @@ TEST(a_bad_part_is_refused_before_any_byte_moves)
     tailrace_tensors_close(file);
 }
 
+static bool cut_the_copy(size_t done, size_t count, void *name)
+{
+    (void)done;
+    (void)count;
+    return truncate(name, TR_MIB) == 0;
+}
+
+/* The whole tensor is read first, and its report of progress cuts the file. */
+TEST(a_file_that_is_cut_in_the_middle_of_a_read_is_an_error)
+{
+    const size_t shape[] = {TR_KIB, 65 * TR_KIB};
+    const size_t bytes = shape[0] * shape[1];
+    char *memory = calloc(2, bytes);
+    char name[sizeof path + 4];
+    snprintf(name, sizeof name, "%s.npy", path);
+    const tailrace_tensor tensor = {sizeof tensor,   "",    TAILRACE_DTYPE_UINT8,
+                                    .dimensions = 2, shape, .bytes = bytes};
+    assert_ok(tailrace_npy_save(name, &tensor, memory, NULL));
+    const tailrace_tensor_part parts[] = {
+        {sizeof *parts, .dst = memory},
+        {sizeof *parts, .dst = memory + bytes, .shape = (size_t[]){TR_KIB, 100}}};
+    tailrace_tensors *file = open_sample(name);
+    const tailrace_batch_options options = {sizeof options, .progress = cut_the_copy, .user = name};
+    assert_fails(tailrace_tensors_read_parts(file, parts, 2, &options), TAILRACE_ERROR_BAD_FILE,
+                 "cut off while it was being read");
+    tailrace_tensors_close(file);
+    unlink(name);
+    free(memory);
+}
+
 TEST(parts_of_a_later_version_are_taken)
 {
     float got[2][5 * 7 * 3];
@@ -245,6 +275,7 @@ int main(void)
         cmocka_unit_test(random_parts_come_through_a_pipe),
         cmocka_unit_test(columns_of_long_rows_are_read_without_the_rest),
         cmocka_unit_test(a_bad_part_is_refused_before_any_byte_moves),
+        cmocka_unit_test(a_file_that_is_cut_in_the_middle_of_a_read_is_an_error),
         cmocka_unit_test(parts_of_a_later_version_are_taken),
     };
     return cmocka_run_group_tests(tests, save_sample, remove_sample);

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import struct
 import zipfile
 import zlib
@@ -146,6 +147,51 @@ def test_arrays_are_filled_while_later_ones_are_made(monkeypatch):
     tailrace.save("m.safetensors", many)
     for name, found in tailrace.load("m.safetensors").items():
         assert_same(found, many[name])
+
+
+def test_ctrl_c_waits_for_the_thread_that_fills_the_arrays(arrays):
+    tailrace.save(path := "m.safetensors", arrays)
+    program = f"""
+        from tailrace import _new_arrays
+        _new_arrays._BATCH_BYTES = 1
+        describe, begun, ended = _new_arrays.describe, threading.Event(), []
+
+        def after_the_thread(part, *rest):
+            assert part.name == first or begun.wait(10)
+            return describe(part, *rest)
+
+        def interrupt(*_):
+            begun.set()
+            for _ in range(2):
+                time.sleep(0.05)
+                os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.05)
+            ended.append(True)
+
+        first = next(iter(tailrace.load({path!r})))
+        _new_arrays.describe = after_the_thread
+        try:
+            tailrace.load({path!r}, progress=interrupt)
+        except KeyboardInterrupt:
+            print(ended)
+    """
+    assert run_python(program) == "[True]"
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"dtype": "f2"}, {"slices": np.s_[:, :1000]}, {"slices": np.s_[:, ::2]}]
+)
+def test_a_file_that_is_cut_after_it_was_opened_is_an_error(arguments, monkeypatch):
+    np.save("a.npy", numbers((300, 4000)))
+    read = _new_arrays.read_described
+
+    def cut_and_read(*given):
+        os.truncate("a.npy", 2 * MIB)
+        read(*given)
+
+    monkeypatch.setattr(_new_arrays, "read_described", cut_and_read)
+    with pytest.raises(tailrace.BadFileError, match=r"a\.npy: "):
+        tailrace.load("a.npy", **arguments)
 
 
 def test_neighbours_share_their_reads_into_host_memory():
