@@ -126,8 +126,9 @@ typedef struct tr_backend {
     tailrace_status (*locate)(const void *address, tr_place *place);
 
     /* The rest of this group is NULL on a back end that locates all memory as pageable.
-     * `pin` gives TAILRACE_ERROR_UNSUPPORTED where the driver does not allow it. */
-    tailrace_status (*pin)(void *address, size_t bytes);
+     * `pin` gives TAILRACE_ERROR_UNSUPPORTED where the driver does not allow it. Memory that the
+     * CPU may not write must be pinned `read_only`, which not every GPU can do. */
+    tailrace_status (*pin)(void *address, size_t bytes, bool read_only);
     tailrace_status (*unpin)(void *address);
     tailrace_status (*free_bytes)(size_t *bytes);
     tailrace_status (*peer_reachable)(int device, int peer, bool *reachable);

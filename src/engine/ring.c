@@ -91,7 +91,7 @@ static tr_ring *set_up_ring(const tr_scope *scope, device_rings *device)
         if (ring->start && is_pinned(scope, ring))
             continue;
         atomic_store(&ring->context, NULL);
-        if (ring->start ? scope->backend->pin(ring->start, ring->bytes) != TAILRACE_OK
+        if (ring->start ? scope->backend->pin(ring->start, ring->bytes, false) != TAILRACE_OK
                         : !create_ring(scope, ring)) {
             tr_log(TR_LOG_INFO, "device %d has no ring: %s", scope->device, tailrace_last_error());
             return NULL;

@@ -18,7 +18,7 @@ tailrace_status tr_pin_new_pages(const tr_scope *scope, size_t bytes, void **add
     madvise(pages, bytes, MADV_DONTFORK);
     tr_numa_prefer(pages, bytes, tr_scope_device(scope)->numa_node);
     tr_pages_populate(pages, bytes);
-    tailrace_status status = scope->backend->pin(pages, bytes);
+    tailrace_status status = scope->backend->pin(pages, bytes, false);
     if (status == TAILRACE_OK)
         *address = pages;
     else
@@ -155,11 +155,14 @@ tailrace_status tr_block_wrap(const tr_scope *scope, void *address, size_t bytes
     return finish_block(made, status, block);
 }
 
-static tailrace_status pin_callers(const tr_scope *scope, void *address, tr_block *block)
+static tailrace_status pin_callers(const tr_scope *scope, void *address, bool read_only,
+                                   tr_block *block)
 {
     TR_TRY(charge_block(scope, block, tr_charge_for(scope, true, block->bytes), 0));
     if (scope->backend->pin) {
-        TR_TRY(scope->backend->pin(address, block->bytes));
+        /* A GPU that uses the host's page tables needs no flag, and may not know it. */
+        read_only &= !tr_scope_device(scope)->host_page_tables;
+        TR_TRY(scope->backend->pin(address, block->bytes, read_only));
         block->origin = TR_ORIGIN_CALLERS_PIN;
     }
     block->host = address;
@@ -167,11 +170,11 @@ static tailrace_status pin_callers(const tr_scope *scope, void *address, tr_bloc
 }
 
 tailrace_status tr_block_register(const tr_scope *scope, void *address, size_t bytes,
-                                  tr_block **block)
+                                  bool read_only, tr_block **block)
 {
     tr_block *made;
     TR_TRY(start_block(scope, TR_ORIGIN_CALLERS, bytes, &made));
-    return finish_block(made, pin_callers(scope, address, made), block);
+    return finish_block(made, pin_callers(scope, address, read_only, made), block);
 }
 
 /* False if the memory is still pinned. */

@@ -50,7 +50,7 @@ tailrace_status tr_block_map(const tr_scope *scope, size_t bytes, tr_block **blo
 tailrace_status tr_block_wrap(const tr_scope *scope, void *address, size_t bytes, tr_space space,
                               tr_block **block);
 tailrace_status tr_block_register(const tr_scope *scope, void *address, size_t bytes,
-                                  tr_block **block);
+                                  bool read_only, tr_block **block);
 
 /* Waits for its fence. Needs no scope, and works after a reset. NULL is ignored. */
 void tr_block_free(tr_block *block);

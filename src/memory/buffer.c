@@ -222,7 +222,7 @@ static tailrace_status pin_in_place(const tr_scope *scope, void *address, size_t
             "this GPU cannot pin memory that exists; a Tegra can from compute capability 7.2");
     tailrace_status status;
     do
-        status = tr_block_register(scope, address, bytes, block);
+        status = tr_block_register(scope, address, bytes, false, block);
     while (status == TAILRACE_ERROR_OUT_OF_MEMORY &&
            tr_pool_make_room(scope, tr_charge_for(scope, true, bytes), 0));
     return status;

@@ -34,7 +34,6 @@
     X(DEVICE_VIRTUAL_MEMORY, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102)         \
     X(DEVICE_REGISTERS_READ_ONLY, CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED, 113)      \
     X(POINTER_MAPPED, CU_POINTER_ATTRIBUTE_MAPPED, 13)                                             \
-    X(REGISTER_READ_ONLY, CU_MEMHOSTREGISTER_READ_ONLY, 8)                                         \
     X(ALLOCATION_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                         \
     X(MEMORY_ARRAY, CU_MEMORYTYPE_ARRAY, 3)                                                        \
     X(LOCATION_HOST_NUMA, CU_MEM_LOCATION_TYPE_HOST_NUMA, 3)                                       \

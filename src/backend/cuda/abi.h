@@ -69,6 +69,7 @@ typedef uint64_t tr_cu_address;
     X(HOST_DEVICE_MAP, CU_MEMHOSTALLOC_DEVICEMAP, 2)                                               \
     X(MEMORY_UNIFIED, CU_MEMORYTYPE_UNIFIED, 4)                                                    \
     X(HOST_WRITE_COMBINED, CU_MEMHOSTALLOC_WRITECOMBINED, 4)                                       \
+    X(REGISTER_READ_ONLY, CU_MEMHOSTREGISTER_READ_ONLY, 8)                                         \
     X(ATTACH_GLOBAL, CU_MEM_ATTACH_GLOBAL, 1)                                                      \
     X(ATTACH_HOST, CU_MEM_ATTACH_HOST, 2)                                                          \
     X(ATTACH_SINGLE, CU_MEM_ATTACH_SINGLE, 4)                                                      \

@@ -57,9 +57,10 @@ static tailrace_status device_address(void *pinned, void **address)
     return TAILRACE_OK;
 }
 
-static tailrace_status pin(void *address, size_t bytes)
+static tailrace_status pin(void *address, size_t bytes, bool read_only)
 {
-    const tr_cu_result result = tr_cuda.cuMemHostRegister_v2(address, bytes, HOST_FLAGS);
+    const unsigned flags = HOST_FLAGS | (read_only ? TR_CU_REGISTER_READ_ONLY : 0);
+    const tr_cu_result result = tr_cuda.cuMemHostRegister_v2(address, bytes, flags);
     const tailrace_status status = tr_cuda_status(result, "cuMemHostRegister_v2");
     const bool forbidden = result == TR_CU_NOT_PERMITTED || result == TR_CU_OPERATING_SYSTEM;
     return forbidden ? TAILRACE_ERROR_UNSUPPORTED : status;
