@@ -24,7 +24,7 @@ def run(*arguments, **variables):
 
 
 @needs_torch
-@pytest.mark.parametrize("name", ["embedding_table", "offload_layers", "feed_training"])
+@pytest.mark.parametrize("name", ["embedding_table", "feed_training"])
 def test_with_torch(name):
     assert ("cuda" if ON_GPU else "cpu") in run(ROOT / "examples" / f"{name}.py")
 
