@@ -179,8 +179,8 @@ TEST(any_order_on_any_streams_gives_the_right_bytes)
 TEST(memory_is_pinned_where_it_is_but_a_private_mapping_never)
 {
     const tailrace_device_info device = current_device();
-    int read_only;
-    assert_cu(cuDeviceGetAttribute(&read_only, TR_CU_DEVICE_REGISTERS_READ_ONLY, 0));
+    int read_only = 0; /* an old driver does not know the attribute */
+    cuDeviceGetAttribute(&read_only, TR_CU_DEVICE_REGISTERS_READ_ONLY, 0);
     const bool pins_at[PLACES] = {
         [IN_MEMORY] = device.registers_memory,
         [IN_PINNED_MEMORY] = true,
