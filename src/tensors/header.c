@@ -198,6 +198,17 @@ static const struct format {
     {TR_HEADER_SAFETENSORS, is_safetensors, read_safetensors},
 };
 
+/* An HDF5 file may start with a block of the user's, whose size is a power of two from 512 on. */
+static tailrace_status refuse_hdf5_with_user_block(reader *in)
+{
+    char magic[sizeof TR_HDF5_MAGIC - 1];
+    for (uint64_t at = 512; in->info.seekable && at < in->info.bytes; at *= 2) {
+        if (read_at(in, at, magic, sizeof magic) == sizeof magic && memcmp(magic, TR_HDF5_MAGIC, sizeof magic) == 0)
+            return tr_refuse_other_format(magic, sizeof magic, "a .npy or safetensors file");
+    }
+    return TAILRACE_ERROR_BAD_FILE;
+}
+
 static tailrace_status read_any(reader *in, tr_header *header)
 {
     in->prefix_bytes = read_at(in, 0, in->prefix, PREFIX_BYTES);
@@ -229,6 +240,8 @@ tailrace_status tr_header_read(tailrace_file *file, tr_meter *meter, tr_header *
     in->meter = meter;
     in->info = info;
     tailrace_status status = read_any(in, header);
+    if (status == TAILRACE_ERROR_BAD_FILE)
+        status = refuse_hdf5_with_user_block(in);
     if (in->read_status != TAILRACE_OK) {
         status = in->read_status;
         tr_error_restore(&in->read_error);

@@ -577,7 +577,7 @@ TEST(bad_arguments_are_refused_before_any_byte_moves)
     if (has_gpu()) {
         tailrace_buffer *device = new_buffer(DEVICE, 512);
         good.src = address_in(device);
-        assert_refused(src_rows, TR_GIB / 8, "allocation");
+        assert_refused(src_rows, TR_MIB / 2, "allocation");
         tailrace_buffer_destroy(device);
     }
     assert_int_equal(dst[0] | dst[1], 0);

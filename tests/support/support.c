@@ -185,15 +185,20 @@ bool device_stages(void)
     return tr_plan_copy(&info, tr_host_get()->threads, &upload).route == TAILRACE_ROUTE_STAGED;
 }
 
+static uint64_t bytes_through_ring(void)
+{
+    return bytes_by_route(TAILRACE_ROUTE_STAGED) + bytes_by_route(TAILRACE_ROUTE_PACKED);
+}
+
 void warm_up_ring(void)
 {
     if (!device_stages())
         return;
     char *host = calloc(1, TR_RING_PAYBACK_BYTES);
     tailrace_buffer *device = new_buffer(TAILRACE_MEMORY_DEVICE, TR_RING_PAYBACK_BYTES);
-    uint64_t before = bytes_by_route(TAILRACE_ROUTE_STAGED);
+    uint64_t before = bytes_through_ring();
     assert_ok(tailrace_memcpy(tailrace_buffer_device_address(device), host, TR_RING_PAYBACK_BYTES));
-    assert_int_equal(bytes_by_route(TAILRACE_ROUTE_STAGED) - before, TR_RING_PAYBACK_BYTES);
+    assert_int_equal(bytes_through_ring() - before, TR_RING_PAYBACK_BYTES);
     tailrace_buffer_destroy(device);
     free(host);
 }

@@ -31,6 +31,7 @@ FILES = {
     "gzip": gzip.compress(model({"a": ("U8", [1])}), mtime=0),
     "seems to be pickled": pickle.dumps([1, 2, 3]),
     "GGUF": b"GGUF\3\0\0\0" + bytes(20),
+    "HDF5": bytes(1024) + b"\x89HDF\r\n\x1a\n" + bytes(20),
     "UTF-16": '{"weight_map": {}}'.encode("utf-16"),
     "pickled Python objects": saved(np.array([{}])),
     "the array: it ends at byte 152, outside the file": saved(np.zeros(3))[:-1],
