@@ -5,7 +5,8 @@ project(tailrace_examples LANGUAGES C)
 
 find_package(tailrace 0.1 REQUIRED)
 
-foreach(example background_load drop_in_copy frame_loop host_work kernel_twin kv_cache)
+foreach(example background_load checkpoint drop_in_copy frame_loop host_work kernel_twin kv_cache
+    rank_slice stream_weights)
   add_executable(${example} ${example}.c)
   target_link_libraries(${example} PRIVATE tailrace::tailrace)
 endforeach()

@@ -2,9 +2,8 @@
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(tailrace_objects OBJECT ${sources})
-foreach(folder base backend memory kernels engine copy file async pipeline frames formats tensors)
-  add_subdirectory(${folder})
-endforeach()
+add_subdirectory(base)
+add_subdirectory(kernels)
 target_include_directories(tailrace_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
 
 add_library(tailrace SHARED $<TARGET_OBJECTS:tailrace_objects>)

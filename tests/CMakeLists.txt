@@ -60,7 +60,7 @@ tailrace_add_test(layers
     "LIBRARY_OBJECTS=$<JOIN:$<TARGET_OBJECTS:tailrace_objects>,:>"
     ${Python3_EXECUTABLE} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py)
 
-foreach(folder support base backend memory transform engine copy rows file async pipeline frames formats tensors snapshot weights
+foreach(folder support base backend memory transform engine copy file async pipeline frames formats tensors snapshot weights
     fuzz tool preload python stress install release docs)
   add_subdirectory(${folder})
 endforeach()

@@ -19,6 +19,8 @@ RowsEnd: TypeAlias = tuple[int, int, int, int, int]
 Listed = tuple[str, str, str | None, _Ints, bool, int, int, int]
 
 FileArray = tuple[object, ...]
+# The address or 0, the size, the file or None, the offset, and the dtype's name.
+WeightRange = tuple[int, int, object, int, str]
 
 def has_gpu() -> bool: ...
 def driver_failure() -> str | None:
@@ -209,3 +211,71 @@ def arrays_read(
     device: int, stream: int, arrays: list[FileArray], progress: Callable[[int], object] | None, /
 ) -> None:
     """With the device -1, all memory is the host's, and CUDA is not called."""
+
+def weights_create(
+    device: int,
+    groups: list[list[WeightRange]],
+    device_bytes: int,
+    pinned_bytes: int,
+    pack: bool,
+    kept: object,
+    /,
+) -> object:
+    """The result keeps `kept` alive."""
+
+def weights_default_budget(device: int, /) -> int: ...
+def weights_acquire(
+    device: int,
+    stream: int,
+    weights: object,
+    group: int,
+    ranges: int,
+    holds: set[object],
+    token: object,
+    /,
+) -> list[int]:
+    """Gives the addresses of the group's `ranges`, and adds `token` to `holds`."""
+
+def weights_release(
+    device: int,
+    stream: int,
+    weights: object,
+    group: int,
+    ranges: int,
+    holds: set[object],
+    token: object,
+    /,
+) -> None: ...
+def weights_read(
+    device: int, stream: int, weights: object, group: int, index: int, address: int, /
+) -> None:
+    """Is complete on return."""
+
+def weights_describe(
+    weights: object, groups: int, /
+) -> tuple[str, list[int], int, int, int, int, int, int, int, float, float]:
+    """The fields of `tailrace_weights_info`, less `slots`."""
+
+# New in native/snapshot.c. No old function goes.
+def snapshot_start(
+    device: int,
+    stream: int,
+    path: bytes,
+    sources: list[tuple[Tensor, _Ints, bool]] | list[tuple[int, int, _Ints, _Ints]],
+    metadata: list[tuple[str, str]] | None,
+    host_memory: int,
+    durable: bool,
+    /,
+) -> object:
+    """A source is a tensor, its strides or () if it is dense, and if it is overlapped.
+
+    With None for `metadata` the file has no header, and a source is an address, an element's size,
+    a shape and strides.
+    """
+
+def snapshot_wait(snapshot: object, written: bool, /) -> None:
+    """Until it is written, or else until it is captured."""
+
+def snapshot_default_budget() -> int: ...
+def host_block(device: int, size: int, /) -> tuple[object, int]:
+    """The owner and the address of memory that is pinned if the budget has room."""

@@ -1,22 +1,3 @@
-target_sources(tailrace_objects PRIVATE
-  cgroup.c
-  copy_loop.c
-  error.c
-  host.c
-  list.c
-  log.c
-  meminfo.c
-  numa.c
-  options.c
-  process.c
-  ranks.c
-  size.c
-  sized.c
-  sysfs.c
-  team.c
-  thread.c
-  version.c)
-
 # A sanitizer's code does not mix with another build's, so it is part of the key.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/include/*.h ${PROJECT_SOURCE_DIR}/src/*.[ch])
