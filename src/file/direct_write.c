@@ -10,8 +10,8 @@
 #include "file/direct.h"
 #include "file/handle.h"
 
-/* A disk reaches its rate only with several large requests at once. */
-#define BLOCK_BYTES (4 * TR_MIB)
+/* A disk reaches its rate only with this much to do at once, however few threads give it. */
+#define BYTES_IN_FLIGHT (64 * TR_MIB)
 #define MAX_THREADS 8
 
 #define MIN_BYTES TR_MIB
@@ -51,9 +51,11 @@ tailrace_status tr_file_write_direct(tailrace_file_range range)
         range, open(tr_file_path_of(range.file->fd).text, O_WRONLY | O_DIRECT | O_CLOEXEC)};
     const tr_transfer transfer = {
         .bytes = range.bytes, .payload = range.bytes, .on_cpu = write_block, .contents = &whole};
+    const size_t threads = tr_min(tr_host_get()->threads, MAX_THREADS);
+    const size_t share = tr_divide_up(tr_min(range.bytes, BYTES_IN_FLIGHT), threads);
     const tr_copy_plan plan = {.route = TAILRACE_ROUTE_HOST,
-                               .threads = tr_min(tr_host_get()->threads, MAX_THREADS),
-                               .block_bytes = BLOCK_BYTES,
+                               .threads = threads,
+                               .block_bytes = tr_round_up(share, MIN_BYTES),
                                .may_block = true};
     const tailrace_status status = tr_move_on_host(&transfer, &plan);
     if (whole.fd >= 0)

@@ -105,7 +105,9 @@ static tr_block *take_kept(void)
 /* A kept chunk takes the place of a new pageable one, which has no pages yet. */
 static tailrace_status allocate(const tr_scope *scope, size_t bytes, tr_block **chunk)
 {
-    TR_TRY(tr_buffer_host_block(scope, bytes, chunk));
+    /* With no GPU, pinned memory gains nothing, and does not start on a page. */
+    TR_TRY(scope->backend->id == TAILRACE_BACKEND_HOST ? tr_block_map(scope, bytes, chunk)
+                                                       : tr_buffer_host_block(scope, bytes, chunk));
     if ((*chunk)->origin != TR_ORIGIN_PAGES)
         return TAILRACE_OK;
     tr_block *kept = bytes == MAX_CHUNK ? take_kept() : NULL;

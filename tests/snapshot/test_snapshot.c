@@ -1,7 +1,10 @@
 /* A snapshot has the values of its call, whatever happens to the sources afterwards. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdalign.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -159,6 +162,8 @@ PROCESS_TEST(a_pageable_chunk_that_was_kept_gets_the_new_values)
 
 PROCESS_TEST(a_second_snapshot_allocates_nothing)
 {
+    if (current_device().backend == TAILRACE_BACKEND_HOST)
+        skip_in_child();
     enter_scratch_folder();
     char *data = random_bytes(BYTES, 1);
     finish(start_one("s", data, false, (tailrace_snapshot_options){0}));
@@ -166,6 +171,34 @@ PROCESS_TEST(a_second_snapshot_allocates_nothing)
     finish(start_one("s", data, false, (tailrace_snapshot_options){.not_durable = true}));
     assert_int_equal(pool_stats(TAILRACE_POOL_PINNED).misses, misses);
     assert_int_equal(pool_stats(TAILRACE_POOL_PINNED).used_bytes, 0);
+    free(data);
+}
+
+static bool starts_cached(const char *path)
+{
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    void *page = mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, 0);
+    unsigned char resident = 0;
+    assert_int_equal(mincore(page, 1, &resident), 0);
+    munmap(page, 1);
+    close(fd);
+    return resident & 1;
+}
+
+PROCESS_TEST(a_durable_snapshot_bypasses_the_page_cache)
+{
+    enter_scratch_folder();
+    static alignas(4096) char sector[4096];
+    const int fd = open("trial", O_CREAT | O_WRONLY | O_DIRECT | O_CLOEXEC, 0600);
+    const bool bypasses =
+        fd >= 0 && write(fd, sector, sizeof sector) > 0 && !starts_cached("trial");
+    if (!bypasses)
+        skip_in_child();
+    close(fd);
+    char *data = random_bytes(BYTES, 1);
+    finish(start_one("s", data, false, (tailrace_snapshot_options){0}));
+    assert_false(starts_cached("s"));
+    assert_stored("s", "a", data, BYTES);
     free(data);
 }
 
@@ -333,6 +366,7 @@ int main(void)
         cmocka_unit_test(the_arena_need_not_be_pinned),
         cmocka_unit_test(a_pageable_chunk_that_was_kept_gets_the_new_values),
         cmocka_unit_test(a_second_snapshot_allocates_nothing),
+        cmocka_unit_test(a_durable_snapshot_bypasses_the_page_cache),
         cmocka_unit_test(the_call_does_not_wait_for_the_stream),
         cmocka_unit_test(a_strided_source_is_stored_in_c_order_across_chunks),
         cmocka_unit_test(snapshots_to_one_name_land_in_order),
