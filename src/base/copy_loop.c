@@ -6,10 +6,50 @@
 #include "base/read_ahead.h"
 #include "base/util.h"
 
-/* Short rows are prefetched this far ahead. */
+/* Lines that are copied in order are prefetched this far ahead. */
 #define LINES_AHEAD 32
 
 #define MIN_RAGGED_ROW 512
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* AMD's cores are up to two fifths slower that way, and others are not measured. */
+static bool gains_from_pages_in_turn(void)
+{
+#if defined(__x86_64__)
+    return __builtin_cpu_is("intel");
+#else
+    return false;
+#endif
+}
+
+/* Where it gains, copies each group of pages a little from each page in turn, and the rest in
+ * order. Prefetching stops at the end: past it, the device may still be writing. */
+INLINE void stream_lines(void (*stream_line)(char *, const char *), char *dst, const char *src,
+                         size_t lines)
+{
+    size_t left = lines * TR_CACHE_LINE;
+    const bool in_turn = gains_from_pages_in_turn();
+    for (; in_turn && left >= TR_READ_AHEAD_GROUP; left -= TR_READ_AHEAD_GROUP) {
+        const bool more = left >= 2 * TR_READ_AHEAD_GROUP;
+        for (size_t done = 0; done < TR_READ_AHEAD_GROUP; done += TR_READ_AHEAD_TURN) {
+            const size_t at = tr_pages_in_turn(done);
+            if (more) {
+                tr_prefetch((uintptr_t)src + TR_READ_AHEAD_GROUP + at);
+                tr_prefetch((uintptr_t)src + TR_READ_AHEAD_GROUP + at + TR_CACHE_LINE);
+            }
+            stream_line(dst + at, src + at);
+            stream_line(dst + at + TR_CACHE_LINE, src + at + TR_CACHE_LINE);
+        }
+        dst += TR_READ_AHEAD_GROUP;
+        src += TR_READ_AHEAD_GROUP;
+    }
+    for (size_t at = 0; at < left; at += TR_CACHE_LINE) {
+        if (left - at > LINES_AHEAD * TR_CACHE_LINE)
+            tr_prefetch((uintptr_t)src + at + LINES_AHEAD * TR_CACHE_LINE);
+        stream_line(dst + at, src + at);
+    }
+}
 
 static bool always(void)
 {
@@ -31,28 +71,28 @@ static bool has_fast_avx512(void)
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vbmi2");
 }
 
+__attribute__((target("avx2"))) static inline void line_avx2(char *dst, const char *src)
+{
+    const __m256i low = _mm256_loadu_si256((const __m256i_u *)src);
+    const __m256i high = _mm256_loadu_si256((const __m256i_u *)src + 1);
+    _mm256_stream_si256((__m256i *)dst, low);
+    _mm256_stream_si256((__m256i *)dst + 1, high);
+}
+
 __attribute__((target("avx2"))) static void stream_avx2(void *dst, const void *src, size_t lines)
 {
-    __m256i *to = dst;
-    const __m256i_u *from = src;
-    for (size_t line = 0; line < lines; line++, to += 2, from += 2) {
-        tr_read_ahead(src, line * TR_CACHE_LINE, lines * TR_CACHE_LINE);
-        __m256i low = _mm256_loadu_si256(from);
-        __m256i high = _mm256_loadu_si256(from + 1);
-        _mm256_stream_si256(to, low);
-        _mm256_stream_si256(to + 1, high);
-    }
+    stream_lines(line_avx2, dst, src, lines);
+}
+
+__attribute__((target("avx512f"))) static inline void line_avx512(char *dst, const char *src)
+{
+    _mm512_stream_si512((__m512i *)dst, _mm512_loadu_si512(src));
 }
 
 __attribute__((target("avx512f"))) static void stream_avx512(void *dst, const void *src,
                                                              size_t lines)
 {
-    __m512i *to = dst;
-    const char *from = src;
-    for (size_t line = 0; line < lines; line++, to++, from += TR_CACHE_LINE) {
-        tr_read_ahead(src, line * TR_CACHE_LINE, lines * TR_CACHE_LINE);
-        _mm512_stream_si512(to, _mm512_loadu_si512(from));
-    }
+    stream_lines(line_avx512, dst, src, lines);
 }
 
 static const tr_copy_loop avx2 = {"avx2", has_avx2, stream_avx2};
@@ -62,20 +102,21 @@ static const tr_copy_loop avx512 = {"avx512", has_fast_avx512, stream_avx512};
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 
+static inline void line_neon(char *dst, const char *src)
+{
+    const uint8_t *from = (const uint8_t *)src;
+    /* There is no intrinsic for a streaming store. */
+    __asm__ volatile("stnp %q1, %q2, [%0]\n\t"
+                     "stnp %q3, %q4, [%0, #32]"
+                     :
+                     : "r"(dst), "w"(vld1q_u8(from)), "w"(vld1q_u8(from + 16)),
+                       "w"(vld1q_u8(from + 32)), "w"(vld1q_u8(from + 48))
+                     : "memory");
+}
+
 static void stream_neon(void *dst, const void *src, size_t lines)
 {
-    uint8_t *to = dst;
-    const uint8_t *from = src;
-    for (size_t line = 0; line < lines; line++, to += TR_CACHE_LINE, from += TR_CACHE_LINE) {
-        tr_read_ahead(src, line * TR_CACHE_LINE, lines * TR_CACHE_LINE);
-        /* There is no intrinsic for a streaming store. */
-        __asm__ volatile("stnp %q1, %q2, [%0]\n\t"
-                         "stnp %q3, %q4, [%0, #32]"
-                         :
-                         : "r"(to), "w"(vld1q_u8(from)), "w"(vld1q_u8(from + 16)),
-                           "w"(vld1q_u8(from + 32)), "w"(vld1q_u8(from + 48))
-                         : "memory");
-    }
+    stream_lines(line_neon, dst, src, lines);
 }
 
 static const tr_copy_loop neon = {"neon", always, stream_neon};
@@ -105,7 +146,6 @@ static void stream_row(const tr_copy_loop *loop, char *dst, const char *src, siz
     size_t tail = head + lines * TR_CACHE_LINE;
     if (head > 0)
         memcpy(dst, src, head);
-    tr_read_ahead_begin(src + head, lines * TR_CACHE_LINE);
     loop->copy_lines(dst + head, src + head, lines);
     if (tail < bytes)
         memcpy(dst + tail, src + tail, bytes - tail);

@@ -160,9 +160,10 @@ static tailrace_status move_by_team(const tr_copy_call *call, tr_copy_plan *plan
                                     const tr_lease *lease)
 {
     const tr_copy *copy = &call->copy;
-    tr_nd nd;
-    tr_nd_from_copy(copy, &nd);
-    halves both = {.on_cpu.nd = nd, .stream = copy->stream, .cold_source = plan->read_ahead};
+    halves both; /* large, and so not cleared */
+    tr_nd_from_copy(copy, &both.on_cpu.nd);
+    both.stream = copy->stream;
+    both.cold_source = plan->read_ahead;
     const tr_transfer transfer = {.bytes = tr_extent_bytes(copy->extent),
                                   .upload = tr_space_is_host(call->src.space),
                                   .stream = copy->stream,
@@ -171,8 +172,8 @@ static tailrace_status move_by_team(const tr_copy_call *call, tr_copy_plan *plan
                                   .contents = &both};
     if (plan->route == TAILRACE_ROUTE_HOST)
         return tr_move_on_host(&transfer, plan);
-    both.on_cpu = tr_half_of(&nd, transfer.upload ? TR_SRC : TR_DST);
-    both.on_link = tr_half_of(&nd, transfer.upload ? TR_DST : TR_SRC);
+    both.on_link = tr_half_of(&both.on_cpu.nd, transfer.upload ? TR_DST : TR_SRC);
+    both.on_cpu = tr_half_of(&both.on_cpu.nd, transfer.upload ? TR_SRC : TR_DST);
     const uint64_t start = tr_now_ns();
     const bool flat = tr_extent_is_flat(copy->extent);
     if (flat && transfer.upload && tr_may_pack(call->scope, call->dst, transfer.bytes)) {

@@ -5,6 +5,8 @@
 #include "kernels/convert_element.h"
 #include "transform/vector.h"
 
+#define BYTES_AHEAD 4096
+
 /* In the high half of each. AVX512-BF16 is of no use here, as it flushes subnormals. */
 INLINE vector round_to_bfloat16(vector floats)
 {
@@ -53,11 +55,13 @@ INLINE bool convert_as(tailrace_dtype to, tailrace_dtype from, char *dst, const 
 {
     const size_t dst_size = tr_element_bytes(to), src_size = tr_element_bytes(from);
     vector misfits = {0};
-    tr_read_ahead_begin(src, count * src_size);
     for (size_t first = 0; first < count; first += TR_CONVERT_STEP) {
-#pragma GCC unroll 8
-        for (size_t at = 0; at < TR_CONVERT_STEP * src_size; at += TR_CACHE_LINE)
-            tr_read_ahead(src, first * src_size + at, count * src_size);
+        /* Past the source's end, the device may still be writing. */
+        if ((count - first - TR_CONVERT_STEP) * src_size >= BYTES_AHEAD) {
+#pragma GCC unroll 4
+            for (size_t at = 0; at < TR_CONVERT_STEP * src_size; at += TR_CACHE_LINE)
+                tr_prefetch((uintptr_t)src + first * src_size + BYTES_AHEAD + at);
+        }
 #pragma GCC unroll 4
         for (size_t i = 0; i < TR_CONVERT_STEP; i += VECTOR_BYTES / 2)
             misfits |= convert_some(to, from, dst + (first + i) * dst_size,

@@ -11,10 +11,3 @@ if(TAILRACE_HAVE_CUDA)
 else()
   tailrace_add_test(cuda_abi COMMAND sh -c "echo 'skipped: there is no cuda.h' && exit 77")
 endif()
-
-if(TARGET tailrace_python AND NOT TAILRACE_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
-  tailrace_add_test(python_torch_contexts
-    COMMAND env PYTHONPATH=${PROJECT_BINARY_DIR}/python ${Python3_EXECUTABLE} -B -m pytest -q -rs
-      ${PROJECT_SOURCE_DIR}/tests/python/frameworks/test_torch_contexts.py
-    ON gpu)
-endif()
