@@ -180,6 +180,20 @@ static bool find_dtype(describer *d, DLDataType code)
     return latest != NULL;
 }
 
+/* DLPack gives PyTorch's integers of 1 to 7 bits the codes of those of 8. */
+static bool has_its_bits(PyObject *tensor, DLDataType code)
+{
+    if (code.bits != 8 || (code.code != kDLInt && code.code != kDLUInt))
+        return true;
+    PyObject *dtype = PyObject_GetAttr(tensor, names.dtype);
+    PyObject *name = dtype ? PyObject_Str(dtype) : NULL;
+    const char *wanted = code.code == kDLInt ? "torch.int8" : "torch.uint8";
+    const bool has = name && PyUnicode_CompareWithASCIIString(name, wanted) == 0;
+    Py_XDECREF(name);
+    Py_XDECREF(dtype);
+    return has;
+}
+
 static bool find_stream(describer *d, const DLPackExchangeAPI *api, DLDevice device)
 {
     const tr_backend *backend;
@@ -209,7 +223,7 @@ static tr_py_view *describe_tensor(describer *d, PyObject *tensor, const DLPackE
 
     /* Nor does DLPack tell of a sign or a conjugation that has yet to be applied. */
     if (!d->fresh &&
-        !(answers_false(tensor, names.is_neg) &&
+        !(has_its_bits(tensor, t.dtype) && answers_false(tensor, names.is_neg) &&
           (t.dtype.code != kDLComplex || answers_false(tensor, names.is_conj)) &&
           find_storage(d, tensor) && lies_in_storage(d, address, (size_t)element_bytes)))
         return NULL;
@@ -251,21 +265,26 @@ static void end_describing(const describer *d)
 
 TR_PY_FUNCTION(describe)
 {
-    PyObject *arrays;
+    PyObject *list;
     int fresh = false;
-    if (!PyArg_ParseTuple(args, "O!|p", &PyList_Type, &arrays, &fresh))
+    if (!PyArg_ParseTuple(args, "O!|p", &PyList_Type, &list, &fresh))
+        return NULL;
+    /* Describing may run Python, and so another thread that changes the caller's list. */
+    PyObject *arrays = PyList_AsTuple(list);
+    if (!arrays)
         return NULL;
     describer d = {.fresh = fresh};
-    const Py_ssize_t count = PyList_Size(arrays);
+    const Py_ssize_t count = PyTuple_Size(arrays);
     PyObject *views = PyList_New(count);
     bool all = true;
     for (Py_ssize_t i = 0; views && i < count; i++) {
-        PyObject *view = describe_one(&d, PyList_GetItem(arrays, i));
+        PyObject *view = describe_one(&d, PyTuple_GetItem(arrays, i));
         all &= view != Py_None;
         if (!view || PyList_SetItem(views, i, view) != 0)
             Py_CLEAR(views);
     }
     end_describing(&d);
+    Py_DECREF(arrays);
     PyObject *result = views ? PyTuple_Pack(2, views, all ? Py_True : Py_False) : NULL;
     Py_XDECREF(views);
     return result;

@@ -13,7 +13,12 @@
 
 enum {
     kDLCPU = 1,
-    kDLCUDA = 2,
+    kDLCUDA = 2
+};
+
+enum {
+    kDLInt = 0,
+    kDLUInt = 1,
     kDLComplex = 5
 };
 

@@ -421,3 +421,26 @@ def test_the_dlpack_declarations_agree_with_pytorchs(tmp_path):
     codes |= {f"Float8_{name}": f"float8_{name}" for name in _dtypes._FLOAT8}
     ours |= {f"kDL{code}": _dtypes.from_name(name).dlpack()[0] for code, name in codes.items()}
     assert evaluate(Path(torch.__file__).parent / "include/ATen/dlpack.h", list(ours)) == ours
+
+
+@pytest.mark.parametrize("name", ["uint4", "int2"])
+def test_a_narrow_integer_is_not_taken_for_a_byte(name):
+    for byte in torch.uint8, torch.int8:
+        assert tailrace.to_device(torch.ones(4, dtype=byte), framework="torch").dtype == byte
+    with pytest.raises(TypeError, match=name):
+        tailrace.to_device(torch.empty(4, dtype=getattr(torch, name)), framework="torch")
+
+
+def test_a_list_may_be_emptied_while_it_is_described():
+    tailrace.to_device(torch.ones(1))  # after which C describes tensors
+    tensors = [torch.full((3,), n) for n in range(4)]
+
+    class Emptying(torch.overrides.TorchFunctionMode):  # stands for another thread
+        def __torch_function__(self, function, _, args=(), kwargs=None):
+            if function is torch.Tensor.is_neg:
+                tensors.clear()
+            return function(*args, **(kwargs or {}))
+
+    with Emptying():
+        moved = tailrace.to_device(tensors, framework="torch")
+    assert [tensor.tolist() for tensor in moved] == [[n] * 3 for n in range(4)]
