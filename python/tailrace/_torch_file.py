@@ -63,6 +63,11 @@ def _unpickle(file: IO[bytes], path: str, location: Any, mmap: bool = False) -> 
             raise UnsupportedError(
                 f"{path}: the pickle needs code, which is never run: {needed[0][7:200]!r}"
             ) from None
+        if f"Unsupported operand {pickle.FRAME[0]}" in text:
+            raise UnsupportedError(
+                f"{path}: PyTorch cannot safely read a pickle_protocol of 4 or more: "
+                "save it with the default"
+            ) from None
         cause = text.rpartition("WeightsUnpickler error:")[2].strip().partition("\n")[0]
         sound = "TorchScript" in text or "not in the zipfile format" in text
         kind = UnsupportedError if sound else BadFileError
@@ -132,8 +137,16 @@ def _rewrite(file: IO[bytes], path: str, closing: contextlib.ExitStack) -> _Mapp
     raise UnsupportedError(f'{path}: it can only be loaded whole, with framework="torch"')
 
 
-def _replace_tensors(contents: Any, path: str, replace: Callable[[str, Any], Any]) -> Any:
-    """The same nesting. A tensor's name is the keys and indices that lead to it, with dots."""
+def _replace_tensors(
+    contents: Any,
+    path: str,
+    replace: Callable[[str, Any], Any],
+    other: Callable[[Any], Any] = lambda item: item,
+) -> Any:
+    """The same nesting. A tensor's name is the keys and indices that lead to it, with dots.
+
+    `other` replaces what is neither a tensor, nor a dict, list or tuple.
+    """
     tensor_class = _import_torch(path).Tensor
     containers = itertools.count()
 
@@ -141,7 +154,7 @@ def _replace_tensors(contents: Any, path: str, replace: Callable[[str, Any], Any
         if isinstance(item, tensor_class):
             return replace(".".join(map(str, keys)), item)
         if not isinstance(item, dict | list) and type(item) is not tuple:
-            return item
+            return other(item)
         if len(keys) == _MAX_DEPTH or next(containers) == _MAX_CONTAINERS:
             raise UnsupportedError(f"{path}: its dicts and lists are too many, or nest too deep")
         if not isinstance(item, dict):
@@ -180,8 +193,14 @@ def _rebuild(file: IO[bytes], path: str, mapped: _Mapped, filled: list[Any]) -> 
     """The file's contents over `filled`, which has a tensor of bytes for each storage."""
     if not _is_state_dict(mapped.contents, _import_torch(path)):
         # Some tensors are rebuilt from their values, so the storages had to be full first.
-        remaining = iter(filled)
-        return _unpickle(file, path, lambda *_: next(remaining).untyped_storage(), mmap=True)
+        remaining = (own for own in filled if own.numel())
+
+        def place(storage: Any, _location: str) -> Any:
+            # Some versions of PyTorch ask again each time that the pickle names an empty storage.
+            own = next(remaining) if storage.nbytes() else filled[0].new_empty(0)
+            return own.untyped_storage()
+
+        return _unpickle(file, path, place, mmap=True)
 
     by_address = {s.data_ptr(): t for s, t in zip(mapped.storages, filled, strict=True)}
     moved = {}  # by the identity of the tensor
@@ -271,4 +290,6 @@ class TorchFiles(NamedTuple):
 
 
 def _nest(contents: Any, path: str, arrays: dict[str, Any]) -> Any:
-    return _replace_tensors(contents, path, lambda name, _tensor: arrays[name])
+    """Other objects are copied, since a tensor inside one would go on looking at the file."""
+    copied = functools.partial(copy.deepcopy, memo={})
+    return _replace_tensors(contents, path, lambda name, _tensor: arrays[name], copied)

@@ -1,5 +1,6 @@
 """load of the files that torch.save writes, against torch.load."""
 
+import argparse
 import json
 import os
 import pickle
@@ -219,3 +220,37 @@ def test_progress_is_a_bar(capsys):
     torch.save(torch.ones(250), "m.pt")
     tailrace.load("m.pt", "torch", progress=True)
     assert "1.00k/1.00k" in capsys.readouterr().err
+
+
+def test_an_empty_storage_may_be_named_twice(monkeypatch):
+    """As PyTorch 2.11 does, this asks for a place again each time that it meets such a storage."""
+    empty = torch.empty(0)
+    torch.save([empty, empty.view(0, 3), torch.arange(4), torch.ones(2)], "m.pt")
+    expected, load = torch.load("m.pt", map_location=DEVICE), torch.load
+
+    def load_forgetfully(path, map_location, **options):
+        def place(storage, location):
+            placed = map_location(storage, location)
+            return placed if placed.data_ptr() else map_location(storage, location)
+
+        return load(path, map_location=place, **options)
+
+    monkeypatch.setattr(torch, "load", load_forgetfully)
+    assert_alike(tailrace.load("m.pt", "torch"), expected, {})
+
+
+def test_a_tensor_inside_an_object_does_not_look_at_the_file():
+    torch.save({"args": argparse.Namespace(mean=torch.arange(4.0)), "w": torch.ones(2)}, "m.pt")
+    with torch.serialization.safe_globals([argparse.Namespace]):
+        found = tailrace.load("m.pt", "torch", dtype=torch.float16)
+    with Path("m.pt").open("r+b") as file:
+        file.write(bytes(Path("m.pt").stat().st_size))
+    assert found["args"].mean.tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.filterwarnings("ignore:Detected pickle protocol")
+@pytest.mark.parametrize("framework", ["torch", "numpy"])
+def test_a_newer_pickle_protocol_is_not_called_damage(framework):
+    torch.save({"w": torch.ones(2)}, "m.pt", pickle_protocol=4)
+    with pytest.raises(tailrace.UnsupportedError, match=r"m\.pt: .*pickle_protocol"):
+        tailrace.load("m.pt", framework)
