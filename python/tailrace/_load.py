@@ -36,7 +36,7 @@ from tailrace._stored import (
     counted_bytes,
     read_parts,
 )
-from tailrace._streams import Stream, choose_device, handle_of, has_gpu
+from tailrace._streams import Stream, choose_device, handle_of, has_gpu, is_cpu
 from tailrace._torch_file import TorchFiles
 from tailrace._view import Shape, View
 
@@ -100,8 +100,9 @@ def _rename(stored: list[Stored], rename: Renaming, path: str) -> list[Stored]:
 
 
 def _choose(
-    file: TensorFile, path: str, keys: Keys | None, slices: Any, rename: Renaming | None
+    file: TensorFile, path: str, keys: Keys | None, slices: Any, rename: Renaming | None, out: Any
 ) -> list[Stored]:
+    """A tensor that a dict `out` does not name will not be read, so it is not sliced."""
     if file.npy and (keys is not None or rename is not None):
         raise InvalidArgumentError(f"{path} is a .npy file or the like, whose one array has no key")
     if not (slices is None or callable(slices) or isinstance(slices, Mapping)):
@@ -112,9 +113,15 @@ def _choose(
         if isinstance(by_name, Mapping):
             _require_names(file.stored, by_name, path)
     stored = _select(file.stored, keys, path)
-    if slices is not None:
-        stored = [_slice(tensor, slices, path) for tensor in stored]
-    return stored if rename is None else _rename(stored, rename, path)
+    named = stored if rename is None else _rename(stored, rename, path)
+    if slices is None:
+        return named
+    return [
+        renamed
+        if isinstance(out, Mapping) and renamed.name not in out
+        else _slice(tensor, slices, path)._replace(name=renamed.name)
+        for tensor, renamed in zip(stored, named, strict=True)
+    ]
 
 
 def _float_type(dtype: Any) -> DType | None:
@@ -231,7 +238,7 @@ def _read_tied(read: Callable[[Parts], list[Any]], parts: Parts) -> list[Any]:
 
 
 def _maker_for(framework: str | None, kind: str | None, device: Any, stream: int | None) -> Maker:
-    on_cpu = str(device) == "cpu"
+    on_cpu = is_cpu(device)
     if kind is None:
         kind = "pageable" if on_cpu or framework == "numpy" else "device"
     # Asking for the current device would start CUDA. JAX's arrays need it anyway.
@@ -266,7 +273,7 @@ def load(
     """
     check_framework(framework)
     handle, cast, name = handle_of(stream), _float_type(dtype), os.fsdecode(path)
-    if str(device) == "cpu" and kind in ("device", "pitched"):
+    if is_cpu(device) and kind in ("device", "pitched"):
         raise InvalidArgumentError(f'the device "cpu" has no {kind} memory')
 
     with contextlib.ExitStack() as closing:
@@ -279,9 +286,10 @@ def load(
                 return file.load(where, functools.partial(_read_new, maker, handle, progress))
             file = file.listed(closing)
         closing.enter_context(collector_paused(len(file.stored) if file.seekable else 0))
-        stored = _choose(file, name, keys, slices, rename)
+        nested = METADATA_KEY in file.metadata and keys is None and rename is None
+        stored = _choose(file, name, keys, slices, rename, None if nested else out)
 
-        if METADATA_KEY in file.metadata and keys is None and rename is None:
+        if nested:
             tensors = {tensor.name: (tensor, _dtype_for(tensor, cast)) for tensor in stored}
 
             def maker_for(library: str | None, on_host: bool) -> Maker:

@@ -18,7 +18,7 @@ from tailrace._frameworks import Maker
 from tailrace._load import Path, open_tensors
 from tailrace._read_ahead import Prepared, ReadAhead
 from tailrace._stored import Stored, Target, read_parts
-from tailrace._streams import Stream, choose_device
+from tailrace._streams import Stream, choose_device, is_cpu
 
 _FRAMEWORKS = {
     **dict.fromkeys(("pt", "torch", "pytorch"), "torch"),
@@ -76,7 +76,7 @@ def _maker_for(framework: str, device: Any) -> Maker:
     if framework not in _FRAMEWORKS:
         raise UnsupportedError(f"a framework is one of {', '.join(_FRAMEWORKS)}; not {framework!r}")
     framework = _FRAMEWORKS[framework]
-    if device is None or str(device) == "cpu":
+    if device is None or is_cpu(device):
         return Maker("numpy" if framework == "jax" else framework, "pageable", 0, False)
     if framework == "numpy":
         raise InvalidArgumentError(f"NumPy has no arrays on the device {device!r}")

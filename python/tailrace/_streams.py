@@ -58,6 +58,10 @@ def handle_of(stream: Any) -> int | None:
     return handle if handle > 1 and has_gpu() else DEFAULT
 
 
+def is_cpu(device: Any) -> bool:
+    return str(device) in ("cpu", "cpu:0")
+
+
 def device_number(device: Any) -> int | None:
     """The number of a device, or None for the current device."""
     if device is None:
@@ -70,7 +74,7 @@ def device_number(device: Any) -> int | None:
         if not named[1]:
             return None
         number = int(named[1])
-    elif str(device) == "cpu":
+    elif is_cpu(device):
         if has_gpu():
             raise InvalidArgumentError("the device is a GPU here, not the CPU")
         number = 0

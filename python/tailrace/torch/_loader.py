@@ -19,7 +19,7 @@ from torch.utils.data import dataloader
 from tailrace._batch import BatchMover
 from tailrace._prefetch import Feeder, wait_for_stopped_feeders
 from tailrace._small_fields import SmallFields
-from tailrace._streams import choose_device, has_gpu
+from tailrace._streams import choose_device, has_gpu, is_cpu
 
 T_co = TypeVar("T_co", covariant=True)
 # What gives a batch, and whether taking it was work enough for another thread.
@@ -177,7 +177,7 @@ class DataLoader(dataloader.DataLoader[T_co]):
         """None if the batches stay on the host though there is a GPU."""
         if self.device is None and has_gpu():
             return int(torch.cuda.current_device()) if torch.cuda.is_available() else None
-        if str(self.device) == "cpu" and has_gpu():
+        if is_cpu(self.device) and has_gpu():
             return None
         return choose_device(self.device, None)
 

@@ -324,3 +324,21 @@ def test_any_damage_to_an_archive_gives_a_clear_error_or_an_array(method):
             messages.append(str(error))
     assert messages
     assert all(message.startswith("m.npz") for message in messages)
+
+
+def test_slices_is_asked_only_about_what_is_read(path, arrays):
+    def columns(name, _shape):
+        return {"ids": np.s_[:, 1]}[name]
+
+    expected = arrays["ids"][:, 1]
+    assert_same(tailrace.load(path, "numpy", keys=["ids"], slices=columns)["ids"], expected)
+    for name in "ids", "other":
+        out = {name: np.zeros(4, "i8")}
+        tailrace.load(path, out=out, slices=columns, rename={"ids": name})
+        assert_same(out[name], expected)
+
+
+def test_the_cpu_may_have_a_number(path, arrays):
+    assert_same(tailrace.load(path, device="cpu:0")["ids"], arrays["ids"])
+    with tailrace.safe_open(path, "np", "cpu:0") as opened:
+        assert_same(opened.get_tensor("ids"), arrays["ids"])
