@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "support/support.h"
+#include "support/cuda_support.h"
 
 #define COUNT 4
 #define LARGE (5 * TR_MIB + 3)
@@ -170,6 +170,27 @@ TEST(a_load_that_fails_keeps_nothing)
     }
 }
 
+static bool cancel_and_refuse_events(size_t done, size_t count, void *user)
+{
+    sim_find()->fail_always("cuEventRecord", 1, TR_CU_NOT_SUPPORTED);
+    return cancel(done, count, user);
+}
+
+TEST(a_failed_load_does_not_pool_a_buffer_that_it_cannot_fence)
+{
+    if (!sim_find())
+        skip();
+    tailrace_tensors *file = open_sample(TAILRACE_MEMORY_PAGEABLE);
+    tailrace_batch_options options = {sizeof options, .progress = cancel};
+    assert_load_fails(file, &options, TAILRACE_ERROR_CANCELLED, "cancelled");
+    const uint64_t kept = pool_stats(TAILRACE_POOL_DEVICE).kept_bytes;
+    options.progress = cancel_and_refuse_events;
+    assert_load_fails(file, &options, TAILRACE_ERROR_CANCELLED, "cancelled");
+    sim_find()->clear_failures();
+    assert_true(pool_stats(TAILRACE_POOL_DEVICE).kept_bytes < kept);
+    tailrace_tensors_close(file);
+}
+
 TEST(failures_to_open_have_their_own_statuses)
 {
     tailrace_tensors *file = open_sample(TAILRACE_MEMORY_PAGEABLE);
@@ -233,6 +254,7 @@ int main(void)
         cmocka_unit_test(a_subset_goes_between_any_kinds_of_memory),
         cmocka_unit_test(loading_gives_aligned_addresses_that_outlive_the_file),
         cmocka_unit_test(a_load_that_fails_keeps_nothing),
+        cmocka_unit_test(a_failed_load_does_not_pool_a_buffer_that_it_cannot_fence),
         cmocka_unit_test(failures_to_open_have_their_own_statuses),
         cmocka_unit_test(a_save_that_fails_leaves_the_older_file),
     };
