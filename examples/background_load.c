@@ -17,25 +17,25 @@ int main(int argc, char **argv)
 {
     tailrace_file *file;
     tailrace_file_info info = {.struct_size = sizeof info};
-    CHECK(tailrace_file_open(argc > 1 ? argv[1] : "/proc/self/exe", &file));
-    CHECK(tailrace_file_describe(file, &info));
+    check(tailrace_file_open(argc > 1 ? argv[1] : "/proc/self/exe", &file));
+    check(tailrace_file_describe(file, &info));
 
     const tailrace_buffer_options memory = {
         .struct_size = sizeof memory, .bytes = info.bytes, .kind = TAILRACE_MEMORY_DEVICE};
     tailrace_buffer *buffer;
-    CHECK(tailrace_buffer_create(&memory, &buffer));
+    check(tailrace_buffer_create(&memory, &buffer));
 
     tailrace_file_range range = {file, 0, tailrace_buffer_device_address(buffer), info.bytes};
     const tailrace_async_options options = {
         .struct_size = sizeof options, .work = read_range, .user = &range};
     tailrace_async *job;
-    CHECK(tailrace_async_start(&options, &job));
+    check(tailrace_async_start(&options, &job));
 
     struct pollfd ended = {.events = POLLIN};
-    CHECK(tailrace_async_descriptor(job, &ended.fd));
+    check(tailrace_async_descriptor(job, &ended.fd));
     while (poll(&ended, 1, 100) != 1)
         puts("still reading");
-    CHECK(tailrace_async_wait(job, 0));
+    check(tailrace_async_wait(job, 0));
     printf("%zu bytes of %s are on the device\n", range.bytes, info.name);
 
     tailrace_async_destroy(job);

@@ -203,7 +203,8 @@ static tailrace_status refuse_hdf5_with_user_block(reader *in)
 {
     char magic[sizeof TR_HDF5_MAGIC - 1];
     for (uint64_t at = 512; in->info.seekable && at < in->info.bytes; at *= 2) {
-        if (read_at(in, at, magic, sizeof magic) == sizeof magic && memcmp(magic, TR_HDF5_MAGIC, sizeof magic) == 0)
+        if (read_at(in, at, magic, sizeof magic) == sizeof magic &&
+            memcmp(magic, TR_HDF5_MAGIC, sizeof magic) == 0)
             return tr_refuse_other_format(magic, sizeof magic, "a .npy or safetensors file");
     }
     return TAILRACE_ERROR_BAD_FILE;

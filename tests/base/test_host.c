@@ -34,8 +34,8 @@ TEST(the_tightest_group_of_version_2_counts)
     sysroot_write("/sys/fs/cgroup/pods/memory.max", "8589934592\n");
     tr_host host = tr_host_read();
     assert_int_equal(host.cpu_quota, 2500);
-    assert_int_equal(host.threads, 2);
-    assert_int_equal(host.pinned_max, 4 * TR_GIB);
+    assert_int_equal(atomic_load(&host.threads), 2);
+    assert_int_equal(atomic_load(&host.pinned_max), 4 * TR_GIB);
 }
 
 TEST(a_container_of_version_1_sees_only_its_own_group)
