@@ -14,13 +14,25 @@ static void big_server(void)
     sysroot_write("/proc/meminfo", "MemTotal:       268435456 kB\nMemFree: 1 kB\n");
 }
 
+static size_t threads_now(void)
+{
+    const tr_host host = tr_host_read();
+    return host.threads;
+}
+
+static size_t pinned_max_now(void)
+{
+    const tr_host host = tr_host_read();
+    return host.pinned_max;
+}
+
 TEST(the_affinity_mask_bounds_the_threads)
 {
     big_server();
-    assert_int_equal(tr_host_read().threads, 64);
-    assert_int_equal(tr_host_read().pinned_max, 128 * TR_GIB);
+    assert_int_equal(threads_now(), 64);
+    assert_int_equal(pinned_max_now(), 128 * TR_GIB);
     sysroot_write("/proc/self/status", "Cpus_allowed:\tff\nCpus_allowed_list:\t3,5-6\n");
-    assert_int_equal(tr_host_read().threads, 3);
+    assert_int_equal(threads_now(), 3);
 }
 
 TEST(the_tightest_group_of_version_2_counts)
@@ -46,8 +58,8 @@ TEST(a_container_of_version_1_sees_only_its_own_group)
     sysroot_write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
     sysroot_write("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
     sysroot_write("/sys/fs/cgroup/memory/memory.limit_in_bytes", "1073741824\n");
-    assert_int_equal(tr_host_read().threads, 1);
-    assert_int_equal(tr_host_read().pinned_max, 512 * TR_MIB);
+    assert_int_equal(threads_now(), 1);
+    assert_int_equal(pinned_max_now(), 512 * TR_MIB);
 
     sysroot_write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
     sysroot_write("/sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
@@ -62,12 +74,12 @@ TEST(unbound_ranks_share_cores_quota_and_pinned_memory)
     for (size_t i = 0; i < TR_COUNT_OF(variables); i++) {
         big_server();
         setenv(variables[i], "8", 1);
-        assert_int_equal(tr_host_read().threads, 12);
-        assert_int_equal(tr_host_read().pinned_max, 16 * TR_GIB);
+        assert_int_equal(threads_now(), 12);
+        assert_int_equal(pinned_max_now(), 16 * TR_GIB);
     }
     sysroot_write("/proc/self/cgroup", "0::/\n");
     sysroot_write("/sys/fs/cgroup/cpu.max", "2400000 100000\n");
-    assert_int_equal(tr_host_read().threads, 3);
+    assert_int_equal(threads_now(), 3);
 }
 
 TEST(bound_ranks_share_only_where_their_masks_overlap)
@@ -79,11 +91,11 @@ TEST(bound_ranks_share_only_where_their_masks_overlap)
     sysroot_write("/proc/10/status", "PPid:\t1\nCpus_allowed_list:\t0-95\n");
 
     sysroot_write("/proc/self/status", "PPid:\t20\nCpus_allowed_list:\t0-5\n");
-    assert_int_equal(tr_host_read().threads, 6);
+    assert_int_equal(threads_now(), 6);
     sysroot_write("/proc/self/status", "PPid:\t20\nCpus_allowed_list:\t0-47\n"); /* a socket */
-    assert_int_equal(tr_host_read().threads, 12);
+    assert_int_equal(threads_now(), 12);
     sysroot_write("/proc/10/status", "PPid:\t1\nCpus_allowed_list:\t0-47\n"); /* under taskset */
-    assert_int_equal(tr_host_read().threads, 6);
+    assert_int_equal(threads_now(), 6);
 }
 
 TEST(slurm_lists_the_ranks_of_each_node)
