@@ -94,12 +94,16 @@ install_venv() {
 # compiles the small part that the tests use.
 install_frameworks() {
     local wanted=${requirements%-dev.txt}-frameworks.txt
+    # The tests write no byte code, so what they all import is compiled once here.
+    local warm_up="import accelerate, jax, lightning, torch.distributed.checkpoint, torch._dynamo
+from diffusers import DDPMPipeline, UNet2DModel
+from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaForCausalLM"
     install_venv || return
     cmp -s "$wanted" "$venv/requirements-frameworks.txt" && return
     echo "Installing the frameworks with uv into $venv" >&2
     "$venv/bin/pip" install --quiet --retries 1 'uv>=0.13' >&2 &&
         "$venv/bin/uv" pip install --quiet --system-certs --no-cache --python "$venv/bin/python" \
             --requirement "$wanted" >&2 &&
-        "$venv/bin/python" -c "import accelerate, diffusers, jax, lightning, torch, transformers" &&
+        "$venv/bin/python" -c "$warm_up" &&
         cp "$wanted" "$venv/requirements-frameworks.txt"
 }
