@@ -15,15 +15,15 @@
 #include "engine/packing.h"
 #include "engine/route.h"
 #include "engine/unpack_pinned.h"
-#include "memory/buffer.h"
 #include "memory/pages.h"
+#include "memory/pool.h"
 #include "transform/pack.h"
 
 #define CHUNK ((size_t)TR_PACKED_CHUNK_BYTES)
 
 struct tailrace_packed {
     tailrace_packed_info info;
-    tailrace_buffer *buffer;
+    tr_block *block;
     const char *memory;
     const tr_packed_chunk *chunks; /* NULL if all of it is plain */
     size_t count;
@@ -67,18 +67,24 @@ static size_t place_chunks(tr_packed_chunk *chunks, size_t count)
     return at;
 }
 
-static tailrace_status allocate(tailrace_packed *packed, tailrace_memory_kind kind)
+/* Not from the pool, whose rounded sizes would take back much of what packing saves. */
+static tailrace_status allocate(const tr_scope *scope, tailrace_packed *packed,
+                                tailrace_memory_kind kind)
 {
-    tailrace_buffer_options options = {sizeof options, packed->info.stored_bytes,
-                                       .kind = TAILRACE_MEMORY_MAPPED};
+    const tr_block_request request = {TR_ALLOCATE_PINNED,
+                                      .bytes = tr_max(packed->info.stored_bytes, 1)};
     packed->info.kind = TAILRACE_MEMORY_PINNED;
     if (kind != TAILRACE_MEMORY_PAGEABLE) {
-        const tailrace_status status = tailrace_buffer_create(&options, &packed->buffer);
+        tailrace_status status;
+        do
+            status = tr_block_allocate(scope, &request, &packed->block);
+        while (status == TAILRACE_ERROR_OUT_OF_MEMORY &&
+               tr_pool_make_room(scope, tr_block_charge(scope, &request), 0));
         if (status != TAILRACE_ERROR_OUT_OF_MEMORY || kind == TAILRACE_MEMORY_PINNED)
             return status;
     }
-    options.kind = packed->info.kind = TAILRACE_MEMORY_PAGEABLE;
-    return tailrace_buffer_create(&options, &packed->buffer);
+    packed->info.kind = TAILRACE_MEMORY_PAGEABLE;
+    return tr_block_map(scope, request.bytes, &packed->block);
 }
 
 static tailrace_status fill(tailrace_packed *packed, packing *p, tailrace_memory_kind kind)
@@ -90,8 +96,10 @@ static tailrace_status fill(tailrace_packed *packed, packing *p, tailrace_memory
     const size_t rest = packed->info.bytes - packed->count * CHUNK;
     packed->info.stored_bytes = chunk_bytes + rest;
 
-    TR_TRY(allocate(packed, kind));
-    packed->memory = p->memory = tailrace_buffer_host_address(packed->buffer);
+    tr_scope scope;
+    TR_TRY(tr_enter(NULL, &scope));
+    TR_TRY(tr_leave(&scope, allocate(&scope, packed, kind)));
+    packed->memory = p->memory = packed->block->host;
     if (packed->count > 0) {
         tr_team_run(pack_chunk, p, packed->count, TR_MAX_THREADS);
         packed->chunks = memcpy(p->memory, p->chunks, packed->count * sizeof *p->chunks);
@@ -128,7 +136,7 @@ static tailrace_status check_options(const tailrace_pack_options *options)
     if (options->bytes == 0)
         return TAILRACE_OK;
     tr_scope scope;
-    tr_place place;
+    tr_place place = {0};
     TR_TRY(tr_enter(NULL, &scope));
     TR_TRY(
         tr_leave(&scope, tr_range_locate(&scope, options->src, options->bytes, "source", &place)));
@@ -260,7 +268,7 @@ static tailrace_status unpack(const unpack_call *call)
     tr_place dst;
     TR_TRY(tr_refuse_capture(call->scope, call->stream, "a packed array"));
     if (packed->info.kind == TAILRACE_MEMORY_PINNED)
-        TR_TRY(tr_context_check(&packed->buffer->home->context));
+        TR_TRY(tr_context_check(&packed->block->context));
     TR_TRY(tr_range_locate(call->scope, call->dst, packed->info.bytes, "destination", &dst));
     TR_TRY(tr_await_other_gpu(call->scope, dst, call->stream));
     if (packed->count > 0)
@@ -292,6 +300,6 @@ tailrace_status tailrace_packed_describe(const tailrace_packed *packed, tailrace
 void tailrace_packed_destroy(tailrace_packed *packed)
 {
     if (packed)
-        tailrace_buffer_destroy(packed->buffer);
+        tr_block_free(packed->block);
     free(packed);
 }

@@ -175,11 +175,9 @@ void tailrace_weights_destroy(tailrace_weights *weights)
     if (entered)
         scope.backend->device_wait();
     tr_hold_end(&weights->source);
-    /* The pools would keep the packed arrays, and the scratch memory that unpacked them. */
-    if (entered && weights->source.packed_bytes > 0) {
-        tailrace_pool_trim(TAILRACE_POOL_PINNED, 0);
+    /* The pool would keep the scratch memory that unpacked them. */
+    if (entered && weights->source.packed_bytes > 0)
         tailrace_pool_trim(TAILRACE_POOL_DEVICE, 0);
-    }
     if (entered)
         tr_leave(&scope, TAILRACE_OK);
     tr_block_free(weights->memory);

@@ -137,6 +137,20 @@ PROCESS_TEST(past_the_pinned_budget_the_default_is_ordinary_memory)
     free(src);
 }
 
+PROCESS_TEST(it_pins_no_more_than_it_stores)
+{
+    const size_t bytes = 3 * TR_MIB;
+    char *src = weight_bytes(bytes, TAILRACE_DTYPE_BFLOAT16, 1);
+    tailrace_packed *packed = pack(src, bytes, TAILRACE_DTYPE_BFLOAT16, TAILRACE_MEMORY_PINNED);
+    tailrace_pool_stats stats = {.struct_size = sizeof stats};
+    assert_ok(tailrace_pool_describe(TAILRACE_POOL_PINNED, &stats));
+    assert_int_equal(stats.charged_bytes, info_of(packed).stored_bytes);
+    tailrace_packed_destroy(packed);
+    assert_ok(tailrace_pool_describe(TAILRACE_POOL_PINNED, &stats));
+    assert_int_equal(stats.charged_bytes, 0);
+    free(src);
+}
+
 int main(void)
 {
     use_a_team();
@@ -145,6 +159,7 @@ int main(void)
         cmocka_unit_test(what_does_not_shrink_does_not_grow),
         cmocka_unit_test(from_pinned_memory_it_only_enqueues),
         cmocka_unit_test(past_the_pinned_budget_the_default_is_ordinary_memory),
+        cmocka_unit_test(it_pins_no_more_than_it_stores),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
