@@ -142,10 +142,15 @@ def save_async(
     )
     saving = Saving(path, snapshot, views)
     del snapshot
-    saving.start()
-    for device, theirs in {(v.device, s) for v in views.values() for s in v.streams}:
-        if device is not None:
-            Stream(device, theirs).follow(ours)
-    for optimizer in optimizers:
-        _hold_next_step(optimizer, saving)
-    return Save(saving)
+    try:
+        saving.start()
+        for device, theirs in {(v.device, s) for v in views.values() for s in v.streams}:
+            if device is not None:
+                Stream(device, theirs).follow(ours)
+        for optimizer in optimizers:
+            _hold_next_step(optimizer, saving)
+        return Save(saving)
+    except BaseException:
+        # After Ctrl-C here, the save may have no thread, and the next step no hook that holds it.
+        saving.finish()
+        raise

@@ -21,28 +21,34 @@ class Saving:
         self._snapshot = snapshot
         self._sources = sources
         self._abandoned = False
-        _unheard.add(self)
 
     def start(self) -> None:
+        _unheard.add(self)
         # Once the interpreter has begun to exit, it would not wait for a new thread.
         if threading.main_thread().is_alive():
             with contextlib.suppress(RuntimeError):
                 threading.Thread(target=self._follow, name="tailrace-save", daemon=False).start()
                 return
-        self._abandoned = True
+        self.finish()
+
+    def finish(self) -> None:
+        """Follows it on this thread, whether or not another one does."""
+        self.abandon()
         self._follow()
 
     def _follow(self) -> None:
+        if (snapshot := self._snapshot) is None:
+            return
         with contextlib.suppress(Exception):  # the next wait gives the same error
-            _native.snapshot_wait(self._snapshot, False)
+            _native.snapshot_wait(snapshot, False)
         self._sources = None
         self.captured.set()
         try:
-            _native.snapshot_wait(self._snapshot, True)
+            _native.snapshot_wait(snapshot, True)
             self.mark_heard()
         except Exception as error:
             self.error = error
-        self._snapshot = None
+        self._snapshot = snapshot = None
         self.ended.set()
         if self._abandoned:
             self.report()

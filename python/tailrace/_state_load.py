@@ -35,6 +35,13 @@ def _holds_array(node: Any) -> bool:
     return _is_fillable(node) or any(_holds_array(child) for _, child in _children(node))
 
 
+def _names_in(node: Any) -> Iterator[str]:
+    if isinstance(node, Leaf):
+        yield node.array
+    for _, child in _children(node):
+        yield from _names_in(child)
+
+
 def _as_saved(array: Any, leaf: Leaf, framework: str | None) -> Any:
     if leaf.scalar:
         return array[()]
@@ -61,6 +68,12 @@ class StateLoader:
     def load(self, description: str, out: Any) -> Any:
         """No container of `out` changes before every array has been read."""
         state = parse_state(description, self.tensors, self.path)
+        # A tool that adds tensors may have carried the old metadata over.
+        if unplaced := self.tensors.keys() - set(_names_in(state)):
+            raise BadFileError(
+                f"{self.path}: the description of the state has no place for tensor "
+                f"{min(unplaced)!r}; `keys` still reads the tensors"
+            )
         if isinstance(out, MutableMapping) and isinstance(state, dict):
             state = {key: item for key, item in state.items() if key in out}
         elif out is not None and not (isinstance(out, list) and isinstance(state, list)):

@@ -142,3 +142,15 @@ kept = tailrace.save_async("kept", state)
     assert done.stderr.count("File too large") == 3
     assert tailrace.load("waited") == {"n": 1}
     assert sorted(path.name for path in Path().iterdir()) == ["small", "waited"]
+
+
+def test_ctrl_c_before_the_thread_starts_does_not_hang_the_next_save(monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            tailrace.save_async("a.safetensors", {"n": 1})
+    tailrace.save("a.safetensors", {"n": 2})
+    assert tailrace.load("a.safetensors") == {"n": 2}

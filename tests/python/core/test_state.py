@@ -244,3 +244,12 @@ def test_fuzzed_descriptions_give_a_state_or_a_refusal():
             outcomes[str(error)[:8]] += 1
     assert outcomes.keys() == {"read", "the file"}
     assert min(outcomes.values()) > 200
+
+
+def test_a_tensor_that_the_description_lacks_is_not_dropped():
+    tailrace.save("a.safetensors", {"a": np.ones(2), "step": 1})
+    carried = header_of("a.safetensors")["__metadata__"]
+    tailrace.save("b.safetensors", {"a": np.ones(2), "added": np.ones(3)}, metadata=carried)
+    with pytest.raises(tailrace.BadFileError, match="no place for tensor 'added'"):
+        tailrace.load("b.safetensors")
+    assert_same(tailrace.load("b.safetensors", keys=["added"])["added"], np.ones(3))
