@@ -1,6 +1,7 @@
 #include "weights/slots.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "async/io_thread.h"
 #include "weights/order.h"
@@ -26,6 +27,7 @@ typedef struct timing {
 struct tr_slots {
     const tr_backend *backend;
     tr_context context;
+    pid_t process; /* that started the fetches */
     tr_source *source;
     /* Apart, so that a thread's copies never stand behind a fetch that waits for its slot. */
     void *stream_of_gpu, *stream_of_cpu;
@@ -180,8 +182,21 @@ static tailrace_status fetch_now(tr_slots *all, size_t group, slot **into)
     return start_fetch(*into, group);
 }
 
+/* A fetch that was under way at a fork never ends in the child. */
+static void forget_parents_fetches(tr_slots *all)
+{
+    const pid_t process = getpid();
+    for (size_t i = 0; all->process != process && i < all->count; i++) {
+        settle(&all->items[i]);
+        if (all->items[i].holds == 0)
+            all->items[i].group = TR_NO_GROUP;
+    }
+    all->process = process;
+}
+
 tailrace_status tr_slots_acquire(tr_slots *slots, size_t group, void *stream, char **address)
 {
+    forget_parents_fetches(slots);
     tr_order_learn(&slots->order, group);
     slot *found = slot_of(slots, group);
     if (!found)
@@ -265,7 +280,7 @@ tailrace_status tr_slots_create(const tr_scope *scope, tr_source *source,
     tr_slots *all = *slots = malloc(sizeof *all);
     if (all)
         *all = (tr_slots){
-            backend, .source = source,
+            backend, .process = getpid(), .source = source,
             .order = {calloc(source->count, sizeof(tr_neighbours)), TR_NO_GROUP, TR_NO_GROUP},
             .timings = calloc(source->count, sizeof(timing))};
     if (!all || !all->order.neighbours || !all->timings)

@@ -17,7 +17,13 @@ from tailrace._load import Path, open_tensors
 from tailrace._streams import device_number, has_gpu
 from tailrace.torch._offload_blocks import Grouping, can_stream, find_blocks
 from tailrace.torch._offload_checkpoint import Found, find_in_checkpoint, members
-from tailrace.torch._offload_weight import Placeholder, Store, Weight, without_views_of
+from tailrace.torch._offload_weight import (
+    Placeholder,
+    Store,
+    Weight,
+    refuse_loading,
+    without_views_of,
+)
 
 _ALIGNMENT = 256  # of each weight on the device
 
@@ -236,6 +242,7 @@ class Offload:
             if groups:
                 self._override(module, "forward", self._wrap(module.forward, groups))
         for module in model.modules():
+            self._undo.callback(module.register_load_state_dict_pre_hook(refuse_loading).remove)
             if module._parameters:
                 self._override(module, "_tailrace_offloaded", True)
                 self._undo.callback(module.register_state_dict_post_hook(_real_weights).remove)
@@ -292,6 +299,7 @@ class Offload:
         for group in groups:
             for weight in group.weights:
                 weight.check_unchanged()
+                weight.check_not_replaced()
         return without_views_of(storages, result)
 
     def _wrap(self, forward: Callable[..., Any], groups: list[_Group]) -> Any:

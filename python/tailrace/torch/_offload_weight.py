@@ -138,6 +138,13 @@ class Weight:
         if self._in_slot is not None and self._in_slot._version != self._slot_version:
             _refuse_change(self.name)
 
+    def check_not_replaced(self) -> None:
+        """Assigning to `.data` counts as no write. A mere cast is made again in the next pass."""
+        if self._open is None or self._in_slot.untyped_storage()._cdata == self._open.identity:
+            return
+        if not same_bytes(self._in_slot.detach(), self._open.tensor.to(self._in_slot)):
+            _refuse_change(self.name)
+
     def _kept_message(self) -> str:
         return (
             f"{self.name} is a streamed weight, and was kept past the end of its block: "
@@ -211,6 +218,15 @@ class Weight:
             self.original = self._as_parameter(self._read("cpu"))
         self._publish(self.original.requires_grad_(self.public.requires_grad))
         self._views, self._in_slot, self._forbidden = {}, None, None
+
+
+def refuse_loading(module: Any, state: Any, prefix: str, metadata: Any, *_: object) -> None:
+    """`load_state_dict` would fill the resident weights before it reported the streamed ones."""
+    if metadata.get("assign_to_params_buffers"):
+        return
+    for name, parameter in module.named_parameters(remove_duplicate=False):
+        if isinstance(parameter, Placeholder) and prefix + name in state:
+            _refuse_change(parameter._weight.name)
 
 
 def _version_of(tensor: Any) -> int:

@@ -18,6 +18,9 @@ torch = pytest.importorskip("torch")
 offload = pytest.importorskip("tailrace.torch").offload
 nn = torch.nn
 
+# On a busy host, PyTorch's threads wait for each other far longer than they compute.
+torch.set_num_threads(1)
+
 DEVICE = "cuda" if ON_GPU else "cpu"
 WIDTH = 192
 BLOCK = 4 * (WIDTH * WIDTH + 3 * WIDTH)
@@ -292,9 +295,52 @@ def test_a_change_to_a_streamed_weight_is_refused():
         model(sample())
 
 
-def test_a_block_that_writes_its_weight_is_refused():
+def test_loading_a_state_is_refused_before_any_weight_changes():
+    model, resident = pair(Stack())
+    offload(model, device_memory=BUDGET)
+    with pytest.raises(tailrace.UnsupportedError, match="is a streamed weight"):
+        model.load_state_dict(Stack().state_dict())
+    assert_agree(model, resident)
+    model.extra = nn.Parameter(torch.zeros(1))
+    model.load_state_dict({"extra": torch.ones(1)}, strict=False)
+    assert model.extra == 1
+
+
+def test_a_block_may_cast_its_weight_in_place():
+    class Casting(Block):
+        def forward(self, x):
+            self.linear.bias.data = self.linear.bias.data.half()
+            return x + self.linear.bias
+
+    model, resident = pair(Stack(Casting))
+    offload(model, device_memory=BUDGET)
+    assert_agree(model, resident)
+
+
+@pytest.mark.skipif(ON_GPU, reason="CUDA does not survive a fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_that_is_forked_amid_fetches_gets_the_right_weights():
+    model, resident = pair(Stack())
+    offload(model, device_memory=BUDGET)
+    x = sample()
+    expected = resident(x)
+    for _ in range(5):
+        model(x)
+        if (child := os.fork()) == 0:
+            try:
+                os._exit(not torch.equal(model(x), expected))
+            finally:
+                os._exit(2)
+        assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("assigns", [False, True])
+def test_a_block_that_writes_its_weight_is_refused(assigns):
     class Decaying(Block):
         def forward(self, x):
+            if assigns:
+                self.linear.bias.data = self.linear.bias * 0.5
+                return x
             return x * self.linear.bias.mul_(0.5)
 
     model = Stack(Decaying)

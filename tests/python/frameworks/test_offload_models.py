@@ -10,6 +10,9 @@ torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 offload = pytest.importorskip("tailrace.torch").offload
 
+# On a busy host, PyTorch's threads wait for each other far longer than they compute.
+torch.set_num_threads(1)
+
 DEVICE = "cuda" if ON_GPU else "cpu"
 
 
