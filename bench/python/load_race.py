@@ -178,7 +178,7 @@ def sliced(model: Tensors, folder: Path, rounds: int) -> None:
     """Every other matrix is shared out by columns."""
     path = folder / "model.safetensors"
     tailrace.save(path, model)
-    slices = dict.fromkeys(model, (slice(None),))
+    slices: dict[str, tuple[slice, ...]] = dict.fromkeys(model, (slice(None),))
     for number, name in enumerate(name for name in model if model[name].ndim == 2):
         each = model[name].shape[number % 2] // RANKS
         slices[name] = slices[name] * (number % 2) + (slice(RANK * each, (RANK + 1) * each),)
@@ -217,7 +217,8 @@ def many(model: Tensors, folder: Path, rounds: int) -> None:
         tailrace.save(path, {f"weight.{n}": row for n, row in enumerate(values.view(count, -1))})
 
     def is_right(found: Tensors) -> bool:
-        return torch.equal(torch.cat([found[f"weight.{n}"] for n in range(len(found))]), values)
+        joined = torch.cat([found[f"weight.{n}"] for n in range(len(found))])
+        return bool(torch.equal(joined, values))
 
     def load(path: Path, _: None) -> Any:
         return tailrace.load(path, "torch")
