@@ -46,7 +46,7 @@ typedef struct tailrace_packed_info {
 
 tailrace_status tailrace_packed_describe(const tailrace_packed *packed, tailrace_packed_info *info);
 
-/* Work that unpacks it must have finished. NULL is ignored. */
+/* Work that unpacks it must have finished. It may wait for the device. NULL is ignored. */
 void tailrace_packed_destroy(tailrace_packed *packed);
 
 #ifdef __cplusplus

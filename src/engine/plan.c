@@ -15,8 +15,8 @@
 #define MAX_BLOCK (128 * TR_KIB)
 #define BLOCKS_PER_THREAD 32
 
-/* The device writes slowly to lines that a core still caches, so a window must be well above the
- * threads' own caches. Beyond that, a smaller one has a better chance of the shared cache. */
+/* The device writes slowly to lines that a core still caches, so staging must be well above the
+ * threads' own caches. Beyond that, less of it has a better chance of the shared cache. */
 #define STAGING_PER_THREAD (4 * TR_MIB)
 #define NARROW_STAGING (16 * TR_MIB)
 #define USUAL_STAGING (32 * TR_MIB)
