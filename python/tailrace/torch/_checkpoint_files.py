@@ -5,6 +5,7 @@
 import contextlib
 import dataclasses
 import io
+import itertools
 import os
 import pickle
 import threading
@@ -33,6 +34,8 @@ from tailrace.torch._checkpoint_stager import is_plain
 _WRITER_MEMORY = 256 << 20
 
 _finishing = threading.Lock()
+_save_numbers = itertools.count(1)
+_last_finished: dict[Path, int] = {}  # the number of each folder's checkpoint
 
 
 def _completed(result: Any) -> Any:
@@ -91,7 +94,7 @@ class Writer(StorageWriter):
         super().__init__()
         self.reset(folder)
         self._older: list[Path] = []
-        self._own: Path | None = None
+        self._number = 0
         # On the thread of a background save, every rank's current device would be the first.
         started = torch.cuda.is_initialized() and has_gpu()
         self._device = torch.cuda.current_device() if started else None
@@ -120,6 +123,7 @@ class Writer(StorageWriter):
 
     def prepare_global_plan(self, plans: list[Any]) -> list[Any]:
         """The files get names that no other checkpoint has."""
+        self._number = next(_save_numbers)
         self._older = list(self.checkpoint_id.glob("__*.distcp"))
         token = uuid.uuid4().hex
         return [
@@ -138,7 +142,6 @@ class Writer(StorageWriter):
             views += record
             offset += size
         _write_durably(self.checkpoint_id / plan.storage_data, views, self._device)
-        self._own = self.checkpoint_id / plan.storage_data
         return _completed(results)
 
     def finish(self, metadata: Any, results: list[list[Any]]) -> None:
@@ -146,11 +149,14 @@ class Writer(StorageWriter):
         metadata.storage_data = {each.index: each.storage_data for rank in results for each in rank}
         metadata.storage_meta = self.storage_meta()
         used = {place.relative_path for place in metadata.storage_data.values()}
+        folder = self.checkpoint_id.resolve()
         with _finishing:
-            if self._own and not self._own.exists():
+            # A later save removes the files that it found, and those may be any rank's of this one.
+            if _last_finished.get(folder, 0) > self._number:
                 raise RuntimeError(f"a later save to {self.checkpoint_id} has overtaken this one")
             pickled = view_of(pickle.dumps(metadata), None, "the metadata")
             _write_durably(self.checkpoint_id / ".metadata", [pickled], self._device)
+            _last_finished[folder] = self._number
             for file in self._older:
                 if file.name not in used:
                     file.unlink(missing_ok=True)

@@ -178,6 +178,23 @@ def test_a_new_checkpoint_takes_the_place_of_the_old_one():
     assert len(list(Path("a").iterdir())) == 2
 
 
+@pytest.mark.parametrize("step", ["write_data", "finish"])
+def test_a_save_that_is_overtaken_leaves_the_later_checkpoint(step, monkeypatch):
+    writer = Writer("folder")
+    take_step = getattr(writer, step)
+
+    def after_a_later_save(*args, **kwargs):
+        dcp.save({"step": torch.tensor(2)}, storage_writer=Writer("folder"))
+        return take_step(*args, **kwargs)
+
+    monkeypatch.setattr(writer, step, after_a_later_save)
+    with pytest.raises(dcp.CheckpointException, match="overtaken"):
+        dcp.save({"step": torch.tensor(1)}, storage_writer=writer)
+    state = {"step": torch.tensor(0)}
+    dcp.load(state, storage_reader=Reader("folder"))
+    assert state["step"] == 2
+
+
 def test_the_stager_reuses_only_memory_that_is_free():
     stager, state = Stager(), Training().step().state() | odd_tensors()
     expected = copy.deepcopy(state)
