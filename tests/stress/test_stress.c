@@ -14,6 +14,7 @@
 
 #include "base/thread.h"
 #include "pipeline/trial.h"
+#include "sim/sim.h"
 #include "support/files.h"
 #include "support/weights.h"
 #include "transform/convert.h"
@@ -27,6 +28,9 @@
 /* Each thread can keep two I/O threads for a pipeline, and one for a copy. */
 #define MAX_IO_THREADS (3 * THREADS)
 #define MEMORY_SLACK (32 * TR_MIB)
+
+/* The simulator never frees a stream or an event, so that it can tell a stale handle. */
+#define SIMULATOR_BYTES_PER_OPERATION (2 * TR_KIB)
 
 static double seconds = 2;
 static size_t largest = 2 * TR_MIB;
@@ -342,8 +346,9 @@ TEST(every_byte_is_right_and_nothing_piles_up)
     assert_in_range(last.io_threads, 0, MAX_IO_THREADS);
     /* A thread is listed for a moment after it has been joined. */
     assert_in_range(last.threads - last.io_threads, 1, warm.threads - warm.io_threads + THREADS);
+    const size_t kept = sim_find() ? operations * SIMULATOR_BYTES_PER_OPERATION : 0;
     if (runs_natively())
-        assert_in_range(last.resident, 1, warm.resident + MEMORY_SLACK);
+        assert_in_range(last.resident, 1, warm.resident + MEMORY_SLACK + kept);
 
     for (size_t i = 0; i < THREADS; i++) {
         tailrace_stream_destroy(workers[i].streams[0]);
