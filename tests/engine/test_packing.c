@@ -135,8 +135,10 @@ PROCESS_TEST(without_its_kernel_the_copy_goes_plain)
 /* A kernel holds every thread of the GPU until the copy's last word has arrived. */
 static void copy_to_a_full_gpu(void)
 {
-    if (sim_find())
+    if (sim_find()) {
+        print_message("skipped: it needs a real GPU\n");
         skip_in_child();
+    }
     const size_t bytes = 32 * TR_MIB;
     char *src = weight_bytes(bytes, TAILRACE_DTYPE_BFLOAT16, 1);
     char *device = device_alloc(bytes + sizeof(uint32_t));
