@@ -5,7 +5,6 @@
 #include <tailrace/batch.h>
 
 #include "backend/stream.h"
-#include "base/sized.h"
 #include "copy/copy.h"
 #include "engine/packing.h"
 #include "engine/route.h"
@@ -281,36 +280,32 @@ static tailrace_status run_batch(batch *b)
 }
 
 /* It has nothing to share, and sorting it would take a tenth of its time. */
-static tailrace_status copy_only_range(tailrace_copy_range range,
-                                       const tailrace_batch_options *options)
+static tailrace_status copy_only_range(batch *b)
 {
+    const tailrace_copy_range range = b->ranges[0];
     const tailrace_status status =
-        tailrace_memcpy_async(range.dst, range.src, range.bytes, options->stream);
+        tailrace_memcpy_async(range.dst, range.src, range.bytes, b->stream);
     if (status != TAILRACE_OK) {
         tr_error_prefix("range 0");
         return status;
     }
-    tr_meter meter = {.progress = options->progress, .user = options->user, .total = range.bytes};
-    return tr_meter_add(&meter, range.bytes);
+    b->meter.total = range.bytes;
+    return tr_meter_add(&b->meter, range.bytes);
 }
 
 tailrace_status tailrace_memcpy_batch(const tailrace_copy_range *ranges, size_t count,
                                       const tailrace_batch_options *options)
 {
-    tailrace_batch_options wanted;
-    TR_TRY(TR_SIZED_READ(tailrace_batch_options, options, &wanted));
+    tr_scope scope;
+    batch b = {.scope = &scope, .ranges = ranges, .count = count};
+    TR_TRY(tr_meter_from_options(options, &b.meter, &b.stream));
     if (count == 0)
         return TAILRACE_OK;
     TR_REQUIRE(ranges);
     if (count == 1 && ranges->bytes > 0 && ranges->bytes < TR_PLAN_MIN_STAGED)
-        return copy_only_range(*ranges, &wanted);
+        return copy_only_range(&b);
 
-    tr_scope scope;
-    batch b = {.scope = &scope,
-               .meter = {.progress = wanted.progress, .user = wanted.user},
-               .ranges = ranges,
-               .count = count};
-    TR_TRY(tr_stream_enter(wanted.stream, &scope, &b.stream));
+    TR_TRY(tr_stream_enter(b.stream, &scope, &b.stream));
     tailrace_status status = run_batch(&b);
     tr_segments_destroy(&b.on_device);
     tr_segments_destroy(&b.on_host);

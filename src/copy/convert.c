@@ -266,16 +266,14 @@ static tailrace_status run(const tr_converting *job, const tailrace_convert_rang
 tailrace_status tailrace_memcpy_convert(const tailrace_convert_range *ranges, size_t count,
                                         const tailrace_batch_options *options)
 {
-    tailrace_batch_options wanted;
-    TR_TRY(TR_SIZED_READ(tailrace_batch_options, options, &wanted));
+    tr_scope scope;
+    tr_converting job = {&scope, .meter = &(tr_meter){0}};
+    TR_TRY(tr_meter_from_options(options, job.meter, &job.stream));
     if (count == 0)
         return TAILRACE_OK;
     TR_REQUIRE(ranges);
 
-    tr_scope scope;
-    tr_converting job = {&scope,
-                         .meter = &(tr_meter){.progress = wanted.progress, .user = wanted.user}};
-    TR_TRY(tr_stream_enter(wanted.stream, &scope, &job.stream));
+    TR_TRY(tr_stream_enter(job.stream, &scope, &job.stream));
     sorted all = {0};
     const tailrace_status status = run(&job, ranges, count, &all);
     free(all.copies.items);

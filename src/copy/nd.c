@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "backend/stream.h"
-#include "base/sized.h"
 #include "copy/copy.h"
 #include "copy/nd_cross.h"
 #include "copy/nd_loops.h"
@@ -198,15 +197,14 @@ static tailrace_status run(const nd_call *call, const tailrace_nd_range *ranges,
 tailrace_status tailrace_memcpy_nd(const tailrace_nd_range *ranges, size_t count,
                                    const tailrace_batch_options *options)
 {
-    tailrace_batch_options wanted;
-    TR_TRY(TR_SIZED_READ(tailrace_batch_options, options, &wanted));
+    tr_scope scope;
+    nd_call call = {&scope, .meter = &(tr_meter){0}};
+    TR_TRY(tr_meter_from_options(options, call.meter, &call.stream));
     if (count == 0)
         return TAILRACE_OK;
     TR_REQUIRE(ranges);
 
-    tr_scope scope;
-    nd_call call = {&scope, .meter = &(tr_meter){.progress = wanted.progress, .user = wanted.user}};
-    TR_TRY(tr_stream_enter(wanted.stream, &scope, &call.stream));
+    TR_TRY(tr_stream_enter(call.stream, &scope, &call.stream));
     tailrace_copy_range *flat = calloc(count, sizeof *flat);
     const tailrace_status status =
         flat ? run(&call, ranges, count, flat)

@@ -258,9 +258,10 @@ tailrace_status tailrace_memcpy_rows(const tailrace_rows_copy *copy,
 {
     TR_REQUIRE(copy);
     tailrace_rows_copy c;
-    tailrace_batch_options wanted;
     TR_TRY(TR_SIZED_READ(tailrace_rows_copy, copy, &c));
-    TR_TRY(TR_SIZED_READ(tailrace_batch_options, options, &wanted));
+    tr_scope scope;
+    tr_rows_call call = {&scope, .meter = &(tr_meter){0}, .only_enqueues = c.non_blocking};
+    TR_TRY(tr_meter_from_options(options, call.meter, &call.stream));
     if (c.count == 0)
         return c.non_blocking ? TAILRACE_OK : tr_rows_take_fault();
     tr_rows rows = {{c.dst, c.dst_rows, c.dst_pitch, c.dst_indices, c.dst_index_bytes},
@@ -269,10 +270,8 @@ tailrace_status tailrace_memcpy_rows(const tailrace_rows_copy *copy,
                     c.count};
     TR_TRY(check_rows(&rows));
 
-    tr_scope scope;
-    tr_meter meter = {wanted.progress, wanted.user, .total = c.count * c.width};
-    tr_rows_call call = {&scope, .meter = &meter, .only_enqueues = c.non_blocking};
-    TR_TRY(tr_stream_enter(wanted.stream, &scope, &call.stream));
+    call.meter->total = c.count * c.width;
+    TR_TRY(tr_stream_enter(call.stream, &scope, &call.stream));
     tailrace_status status = tr_refuse_capture(&scope, call.stream, "an indexed copy");
     if (status == TAILRACE_OK)
         status = copy_rows(&call, &rows);

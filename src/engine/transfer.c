@@ -1,9 +1,20 @@
 #include "engine/transfer.h"
 
+#include "base/sized.h"
 #include "base/thread.h"
 
 /* A callback may be slow: Python's waits for the interpreter's lock. */
 #define REPORT_BYTES (64 * TR_MIB)
+
+tailrace_status tr_meter_from_options(const tailrace_batch_options *options, tr_meter *meter,
+                                      void **stream)
+{
+    tailrace_batch_options wanted;
+    TR_TRY(TR_SIZED_READ(tailrace_batch_options, options, &wanted));
+    *meter = (tr_meter){.progress = wanted.progress, .user = wanted.user};
+    *stream = wanted.stream;
+    return TAILRACE_OK;
+}
 
 tailrace_status tr_meter_report(tr_meter *meter, size_t done)
 {

@@ -23,6 +23,10 @@ typedef struct tr_meter {
     size_t reported;
 } tr_meter;
 
+/* Reads a call's options, which may be NULL. The meter's total starts at 0. */
+tailrace_status tr_meter_from_options(const tailrace_batch_options *options, tr_meter *meter,
+                                      void **stream);
+
 /* Reports now. Fails with TAILRACE_ERROR_CANCELLED if the program says to stop. */
 tailrace_status tr_meter_report(tr_meter *meter, size_t done);
 
