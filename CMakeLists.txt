@@ -12,13 +12,7 @@ option(TAILRACE_WERROR "Treat warnings as errors" OFF)
 set(TAILRACE_CUDA AUTO CACHE STRING "Use nvcc, for the sort and for machine code: AUTO, ON or OFF")
 set(TAILRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
-# A wheel's command and libraries go to the environment's bin/ and lib/, as under any other prefix.
-if(SKBUILD)
-  set(CMAKE_INSTALL_BINDIR ${SKBUILD_DATA_DIR}/bin)
-  set(CMAKE_INSTALL_LIBDIR ${SKBUILD_DATA_DIR}/lib)
-endif()
-
-include(GNUInstallDirs)
+include(cmake/Layout.cmake)
 include(cmake/Compiler.cmake)
 include(cmake/Kernels.cmake)
 

@@ -1,6 +1,18 @@
 # What `cmake --install` lays down. The tree can be moved, or installed under any --prefix.
 
-install(TARGETS tailrace_cli)
+foreach(bindir IN LISTS tailrace_bindirs)
+  install(TARGETS tailrace_cli DESTINATION ${bindir})
+endforeach()
+foreach(libdir IN LISTS tailrace_libdirs)
+  foreach(module tailrace_preload tailrace_recorder)
+    if(TARGET ${module})
+      install(TARGETS ${module} DESTINATION ${libdir})
+    endif()
+  endforeach()
+  if(TARGET tailrace_sort_module)
+    install(PROGRAMS ${PROJECT_BINARY_DIR}/lib/libtailrace-sort.so DESTINATION ${libdir})
+  endif()
+endforeach()
 if(SKBUILD) # a wheel has nothing for C programs to build against
   return()
 endif()

@@ -151,7 +151,7 @@ endfunction()
 
 # tailrace_add_gpu_module(TARGET SOURCE NAME)
 #
-# Builds and installs lib/NAME from a .cu file that needs the CUDA runtime, which is linked into it.
+# Builds lib/NAME from a .cu file that needs the CUDA runtime, which is linked into it.
 function(tailrace_add_gpu_module target source name)
   _tailrace_nvcc_flags(flags PTX)
   cmake_path(ABSOLUTE_PATH source)
@@ -167,5 +167,4 @@ function(tailrace_add_gpu_module target source name)
       -MD -MF ${depfile} -o ${module} ${source}
     DEPENDS ${source} DEPFILE ${depfile} VERBATIM)
   add_custom_target(${target} ALL DEPENDS ${module})
-  install(PROGRAMS ${module} DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endfunction()

@@ -18,4 +18,3 @@ set_target_properties(tailrace_preload PROPERTIES
   OUTPUT_NAME tailrace-preload
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   LINK_DEPENDS ${export_list})
-install(TARGETS tailrace_preload DESTINATION ${CMAKE_INSTALL_LIBDIR})

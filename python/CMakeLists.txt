@@ -30,4 +30,10 @@ else()
   foreach(source IN LISTS sources)
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tailrace/${source} ${package}/${source} SYMBOLIC)
   endforeach()
+  # For `python -m tailrace`.
+  add_custom_command(OUTPUT ${package}/bin/tailrace
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${package}/bin
+    COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:tailrace_cli> ${package}/bin/tailrace
+    VERBATIM)
+  add_custom_target(tailrace_python_command ALL DEPENDS ${package}/bin/tailrace)
 endif()

@@ -7,7 +7,7 @@ extern "C" {
 #endif
 
 #define TAILRACE_VERSION_MAJOR 0
-#define TAILRACE_VERSION_MINOR 1
+#define TAILRACE_VERSION_MINOR 2
 #define TAILRACE_VERSION_PATCH 0
 
 /* The loaded library's version, as "major.minor.patch". */

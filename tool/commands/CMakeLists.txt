@@ -18,8 +18,7 @@ set_target_properties(tailrace_cli PROPERTIES
 
 # Where the sort's module is: once installed, and in the build tree. One path serves both, since
 # CMake pads a path that it will rewrite with an empty entry, which means the current folder.
-file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_property(TARGET tailrace_cli APPEND PROPERTY
-  INSTALL_RPATH $ORIGIN/${libdir_from_bindir} $ORIGIN/../lib)
+  INSTALL_RPATH $ORIGIN/${tailrace_libdir_from_bindir} $ORIGIN/../lib)
 set_property(TARGET tailrace_cli PROPERTY BUILD_WITH_INSTALL_RPATH ON)
 target_link_options(tailrace_cli PRIVATE LINKER:--enable-new-dtags)

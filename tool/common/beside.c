@@ -7,7 +7,7 @@
 
 #include "tool/common/cli.h"
 
-/* From the command's folder: once installed, and in the build tree. */
+/* From the command's folder: where cmake/Layout.cmake says, and as in the build tree. */
 static const char *const library_folders[] = {TR_LIBDIR_FROM_BINDIR, "../lib"};
 
 bool tr_beside_find(const char *name, char path[PATH_MAX])

@@ -5,8 +5,7 @@
 #include <limits.h>
 #include <stdbool.h>
 
-/* Gives the absolute path of `name`, which is relative to the folder of libraries: lib/ in the
- * build tree, CMAKE_INSTALL_LIBDIR once installed. Reports a failure. */
+/* Gives the absolute path of `name` in the command's folder of libraries. Reports a failure. */
 bool tr_beside_find(const char *name, char path[PATH_MAX]);
 
 #endif

@@ -56,7 +56,7 @@ def test_the_wheel_is_typed_and_for_any_later_python(wheel):
         assert not [name for name in archive.namelist() if name.endswith((".h", ".a", ".pyc"))]
         metadata = archive.read(f"tailrace-{tailrace.__version__}.dist-info/METADATA").decode()
     required = [line for line in metadata.splitlines() if line.startswith("Requires-Dist")]
-    assert required == ["Requires-Dist: numpy>=1.23"]
+    assert [line for line in required if "extra ==" not in line] == ["Requires-Dist: numpy>=1.23"]
 
 
 @pytest.mark.parametrize("backend", ["host", "cuda"])

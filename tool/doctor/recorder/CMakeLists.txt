@@ -42,4 +42,3 @@ set_target_properties(tailrace_recorder PROPERTIES
   OUTPUT_NAME tailrace-recorder
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS tailrace_recorder LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
