@@ -1,4 +1,4 @@
-/* Memory of every kind, on either back end. docs/memory.md says which kind to use when.
+/* Memory of every kind, on either back end. docs/how-it-works.md explains the kinds.
  * One thread at a time may use a buffer. A `stream` is what tailrace_memcpy_async takes. */
 #ifndef TAILRACE_BUFFER_H
 #define TAILRACE_BUFFER_H
@@ -20,7 +20,7 @@ typedef enum tailrace_memory_kind {
     TAILRACE_MEMORY_PAGEABLE = 2,       /* ordinary memory */
     TAILRACE_MEMORY_PINNED = 3,         /* host memory that the GPU copies by itself */
     TAILRACE_MEMORY_MAPPED = 4,         /* pinned memory that kernels use in place (zero-copy) */
-    TAILRACE_MEMORY_PITCHED = 5,        /* device memory whose rows are each aligned */
+    TAILRACE_MEMORY_PITCHED = 5,        /* device memory with rows aligned to 512 bytes */
     TAILRACE_MEMORY_WRITE_COMBINED = 6, /* pinned memory that the CPU should only write */
     TAILRACE_MEMORY_MANAGED = 7,        /* one pointer for both sides; the driver moves the pages */
 } tailrace_memory_kind;
@@ -51,7 +51,11 @@ typedef struct tailrace_buffer_options {
 } tailrace_buffer_options;
 
 /* Allocates for the current device, from its pool where the kind has one. The memory is aligned to
- * 256 bytes, and is not cleared. Pinned memory is absent in a forked child. */
+ * 256 bytes, and is not cleared. Pinned memory is absent in a forked child.
+ *
+ * Pinned memory prefers the NUMA node of its GPU. An automatic buffer that cannot be pinned
+ * within the budget is pageable, and automatic buffers leave the ring its room. A request past a
+ * budget fails with TAILRACE_ERROR_OUT_OF_MEMORY: see docs/options.md. */
 tailrace_status tailrace_buffer_create(const tailrace_buffer_options *options,
                                        tailrace_buffer **buffer);
 
@@ -66,7 +70,11 @@ tailrace_status tailrace_buffer_create_async(const tailrace_buffer_options *opti
 tailrace_status tailrace_buffer_wrap(void *address, size_t bytes, tailrace_buffer **buffer);
 
 /* The same for pageable memory, which is pinned until the buffer is destroyed. That counts against
- * the pinned budget, and destroying it may wait for the device. */
+ * the pinned budget, and destroying it may wait for the device.
+ *
+ * Where the driver refuses to register memory, as in confidential computing, this gives
+ * TAILRACE_ERROR_UNSUPPORTED. Pinned and mapped buffers then come from the driver's own
+ * allocator, automatic ones are pageable, and the driver makes the copies of pageable memory. */
 tailrace_status tailrace_buffer_register(void *address, size_t bytes, tailrace_buffer **buffer);
 
 /* Work that uses the buffer must have finished, unless it followed an acquire: a held buffer is
@@ -97,7 +105,12 @@ tailrace_status tailrace_buffer_describe(const tailrace_buffer *buffer, tailrace
 /* Acquiring a buffer gives one side its current contents, at an address that holds until the
  * release. That is right for every kind, and costs what the kind needs: a copy, a hint to the
  * driver, or nothing. One side holds a buffer at a time. After its first acquire, reach a buffer
- * in no other way: its contents may then be in a second copy. */
+ * in no other way: its contents may then be in a second copy.
+ *
+ * A second copy is updated only if it is stale, and is not to be overwritten. Managed memory is
+ * prefetched, unless its usage is scattered. On a device without `concurrent_managed` it is
+ * attached to the stream or to the CPU instead, so that the CPU may touch it while other kernels
+ * run. */
 
 typedef enum tailrace_access {
     TAILRACE_ACCESS_UPDATE = 0,    /* reads and writes */

@@ -39,7 +39,7 @@ typedef struct tailrace_convert_range {
  * TAILRACE_ERROR_INVALID_ARGUMENT, and the destinations are then partly written.
  *
  * `progress` counts the bytes of the narrower type. Where the wider end is on a GPU, a kernel
- * converts, so the GPU must have room to run one. */
+ * converts, so the GPU must have room to run one. That takes at most 64 MiB of its memory. */
 tailrace_status tailrace_memcpy_convert(const tailrace_convert_range *ranges, size_t count,
                                         const tailrace_batch_options *options);
 

@@ -1,9 +1,13 @@
-/* Files and pipes, read into and written from memory of any kind. See docs/files.md.
+/* Files and pipes, read into and written from memory of any kind.
  *
  * A transfer begins after the work that its stream has so far, and is complete on return. It moves
  * every byte or fails, naming the file and the offset. Its stream must not be capturing.
  *
- * Many threads may transfer to and from one file at once, unless it is a pipe. */
+ * Many threads may transfer to and from one file at once, unless it is a pipe.
+ *
+ * A file is never read through a mapping, so one that shrinks gives an error and no signal. A
+ * fork waits for the direct reads under way, which it could otherwise corrupt. docs/formats.md
+ * says when the page cache is bypassed, and what a file holds after a power cut. */
 #ifndef TAILRACE_FILE_H
 #define TAILRACE_FILE_H
 
@@ -26,7 +30,10 @@ tailrace_status tailrace_file_open(const char *path, tailrace_file **file);
 /* Starts a file that appears under `path` only when it is committed. Until then an older one stays
  * as it was, whatever ends the process. A symbolic link is followed. An older file's owner, mode,
  * ACL and extended attributes are kept where possible; one that cannot be replaced safely is
- * refused now. A pipe or a device is written directly. */
+ * refused now. A pipe or a device is written directly.
+ *
+ * Where the group or the ACL cannot be kept, access is narrowed and never widened. The other
+ * hard links of a replaced file keep the old data. */
 tailrace_status tailrace_file_create(const char *path, tailrace_file **file);
 
 /* A file in `folder` that has no name, to write and read back. It is gone once it is closed,
@@ -45,7 +52,9 @@ tailrace_status tailrace_file_reserve(tailrace_file *file, uint64_t bytes);
  * job on it failed or was cancelled once under way. Later writes to that file are refused.
  *
  * A file that replaces another is flushed to the disk first. With `durable`, any file is, and its
- * name is flushed too. A second commit changes nothing, but may ask for `durable`. */
+ * name is flushed too. A second commit changes nothing, but may ask for `durable`.
+ *
+ * A write that was refused before it began does not stop a commit, so check each write's status. */
 tailrace_status tailrace_file_commit(tailrace_file *file, bool durable);
 
 /* Drops a created file that was not committed. NULL is ignored. */
@@ -53,7 +62,11 @@ void tailrace_file_close(tailrace_file *file);
 
 /* A file that is not `seekable` is a stream of bytes. A read may skip ahead in it, but never go
  * back, and a write must start where the last one ended. A range past the end of a seekable file is
- * refused, with TAILRACE_ERROR_BAD_FILE, before any byte moves. */
+ * refused, with TAILRACE_ERROR_BAD_FILE, before any byte moves.
+ *
+ * Only the calling thread waits for a pipe, so other transfers go on meanwhile. A signal that
+ * the program handles fails nothing. As with write, a pipe that has lost its reader raises
+ * SIGPIPE, and a program that ignores that signal gets an error. */
 tailrace_status tailrace_file_read(tailrace_file *file, uint64_t offset, void *dst, size_t bytes,
                                    void *stream);
 tailrace_status tailrace_file_write(tailrace_file *file, uint64_t offset, const void *src,
@@ -86,7 +99,9 @@ typedef struct tailrace_file_info {
     uint64_t bytes; /* its size now; for a pipe, what has passed so far */
 
     /* Of the bytes read so far, those that were judged to be in the page cache, those that were
-     * not, and the part of the latter that bypassed it with direct I/O. */
+     * not, and the part of the latter that bypassed it with direct I/O. A file under 4 MiB counts
+     * as warm. So does one that the user neither owns nor may write, since Linux hides its page
+     * cache, unless its file system can tell whether a read would wait. */
     uint64_t warm_bytes;
     uint64_t cold_bytes;
     uint64_t direct_bytes;

@@ -1,4 +1,4 @@
-/* A ring of frames for live video and signals: see docs/frames.md.
+/* A ring of frames for live video and signals: see docs/pipeline.md.
  *
  * A producer acquires a frame, fills it and submits it. The ring takes it through a kernel on the
  * GPU. A consumer receives the results in the order of submission, and releases each. A frame that
@@ -47,7 +47,11 @@ typedef struct tailrace_frame_task {
 
 /* Enqueues the frame's work on the stream, without waiting for it. Calls come in order, on a thread
  * of the ring's, and always with the same non-blocking stream, so work may keep state from frame to
- * frame. Returns 0, or a code of any meaning that fails the ring with TAILRACE_ERROR_CALLBACK. */
+ * frame. Returns 0, or a code of any meaning that fails the ring with TAILRACE_ERROR_CALLBACK.
+ *
+ * Work that prepares its data on another stream, the default one too, must have finished before
+ * the first submit. Take addresses and pitches from the task: a producer's memory may be used in
+ * place. */
 typedef int tailrace_frame_launcher(const tailrace_frame_task *task, void *user);
 
 /* The ring has finished with the memory of `input`. Called once for each frame that was submitted,
@@ -69,7 +73,9 @@ typedef struct tailrace_frames_options {
     void *user;   /* for both callbacks, which must not wait for the ring or destroy it */
     size_t depth; /* frames between acquire and release: 4 by default, and up to 1024 */
     /* When the ring is full, acquiring drops the oldest frame that is waiting, for the GPU or to be
-     * received. It blocks only if there is none; a result that a receiver is waking for is kept. */
+     * received. It blocks only if there is none; a result that a receiver is waking for is kept.
+     * Only `depth` - 2 frames, at least 1 and at most 3, are then on the GPU at once, so that a
+     * slow kernel loses inputs before they are uploaded. */
     bool drop_oldest;
     bool output_on_device; /* a received frame has device addresses */
     /* On a discrete GPU too, kernels use host memory in place. That suits one that touches each
@@ -77,7 +83,12 @@ typedef struct tailrace_frames_options {
     bool zero_copy;
 } tailrace_frames_options;
 
-/* Allocates all that the ring will need, on the current device. A forked child cannot use it. */
+/* Allocates all that the ring will need, on the current device. A forked child cannot use it.
+ *
+ * On a discrete GPU, frames are pinned and copied. Where the budget or the driver refuses to pin
+ * them, they are ordinary memory. An idle ring uses no CPU. Where frames are quick and the
+ * process has more than two cores, the ring polls a discrete GPU for up to 2.5 ms before it
+ * sleeps. */
 tailrace_status tailrace_frames_create(const tailrace_frames_options *options,
                                        tailrace_frames **frames);
 

@@ -30,7 +30,11 @@ typedef struct tailrace_nd_range {
  * A destination may overlap its own source, which then passes through temporary memory of its
  * size. An array that is not dense in one order at both ends may take up to 64 MiB from the
  * device's pool. For these two the stream must not be capturing. `progress` is called at least
- * every 1 GiB. */
+ * every 1 GiB.
+ *
+ * An array crosses the link without its gaps, in the host's order, and a kernel arranges it if
+ * the GPU's end has another order. Between two GPUs it passes through the host, unless it is
+ * rows of 512 bytes or more. */
 tailrace_status tailrace_memcpy_nd(const tailrace_nd_range *ranges, size_t count,
                                    const tailrace_batch_options *options);
 

@@ -22,6 +22,15 @@ extern "C" {
 
 typedef struct tailrace_pipeline tailrace_pipeline;
 
+/* The automatic schedule is per-engine with two or more copy engines, breadth-first with one,
+ * and sequential with none. It is zero-copy if all arrays are on the device, or if the device
+ * shares the host's memory, can reach them all and would not reread a halo past its cache.
+ *
+ * When a job of 8 MiB or more in memory is run again, the automatic schedule may time one other
+ * against its usual choice: sequential for a light kernel on pageable memory, or zero-copy for
+ * pinned arrays with `touches_once` and no halo. The two take turns for six runs. Then it keeps
+ * the faster, and tries the other once in 32 runs. The chunk size is tuned on the first 16
+ * chunks. No element is processed twice for either, and `chunk_elements` turns both off. */
 typedef enum tailrace_schedule {
     TAILRACE_SCHEDULE_AUTO = 0,
     TAILRACE_SCHEDULE_SEQUENTIAL = 1,    /* one chunk at a time */
@@ -57,7 +66,11 @@ typedef struct tailrace_chunk {
 
 /* Enqueues the chunk's work on its stream, without waiting for it. It is called on the thread that
  * runs the job, once for each chunk, in order; but the work of several chunks may run at once.
- * Returns 0, or a code of any meaning that ends the run with TAILRACE_ERROR_CALLBACK. */
+ * Returns 0, or a code of any meaning that ends the run with TAILRACE_ERROR_CALLBACK.
+ *
+ * Chunks that run at once must not write to one place without atomics. A launcher may wait for
+ * its stream, at the cost of overlap, and must not throw. A chunk's pointers are aligned at
+ * least as the array's elements are, up to 256 bytes. */
 typedef int tailrace_chunk_launcher(const tailrace_chunk *chunk, void *user);
 
 typedef struct tailrace_array_layout {
@@ -90,7 +103,17 @@ typedef struct tailrace_pipeline_options {
     bool touches_once;
 } tailrace_pipeline_options;
 
-/* Memory is allocated by the first run, and kept for the next. */
+/* Memory is allocated by the first run, and kept for the next.
+ *
+ * Unless a halo or `chunk_elements` needs more, a chunk has up to 32 MiB of input and as much of
+ * output: 16 MiB of pageable memory, or 256 MiB where nothing overlaps. A rerun of the same job
+ * allocates nothing, and never waits for the whole device.
+ *
+ * `device_memory` caps the chunks and their scratch, mapped ones too. They are one block of the
+ * pool, so up to an eighth of it may go unused, and a run that needs a larger block first frees
+ * the old one, which may wait. When memory is short, chunks shrink first and then the depth, and
+ * the pipeline keeps to that. A budget that holds no chunk is refused with the least that would
+ * do. */
 tailrace_status tailrace_pipeline_create(const tailrace_pipeline_options *options,
                                          tailrace_pipeline **pipeline);
 
@@ -114,14 +137,23 @@ typedef struct tailrace_job {
      * while a pipe keeps the run waiting. May be NULL. */
     tailrace_progress *progress;
     void *stream; /* the run starts after its work so far; as for tailrace_memcpy_async */
-    /* Arrays that are in files, and so have no address above. See docs/files.md for pipes. */
+    /* Arrays that are in files, and so have no address above. One in a pipe can have no halo and no
+     * layers, and its pipeline only one GPU. */
     tailrace_file_array input_files[TAILRACE_MAX_ARRAYS];
     tailrace_file_array output_files[TAILRACE_MAX_ARRAYS];
 } tailrace_job;
 
 /* Returns when the outputs are complete. However it ends, none of its work is still under way.
- * After a callback has ended it, the report tells how many elements are complete. The output files
- * of a run that failed or was cancelled can no longer be committed: see docs/pipeline.md. */
+ * The pipeline can then run again. A run cannot be captured into a graph.
+ *
+ * After a failure, the report's first `elements_done` are complete. If a callback ended the run,
+ * the rest are untouched, but for what a failed launcher enqueued. The run's output files can
+ * then never be committed, unless the job was refused before it began. An input file that
+ * shrinks is TAILRACE_ERROR_BAD_FILE.
+ *
+ * To cancel from another thread or a signal handler, set a flag that `progress` reads. A run
+ * that has failed or been cancelled stops waiting for an input pipe. It goes on writing the
+ * launched chunks to an output pipe, until the reader has taken nothing for a second. */
 tailrace_status tailrace_pipeline_run(tailrace_pipeline *pipeline, const tailrace_job *job);
 
 typedef struct tailrace_pipeline_report {

@@ -1,6 +1,9 @@
 /* Pinned and device memory is kept when its buffer is destroyed, so that a loop that allocates and
  * frees never waits for the device. A pool waits only near its budget, or when it has to grow
- * while it keeps both twice its peak use and an eighth of its budget: it then gives memory back. */
+ * while it keeps both twice its peak use and an eighth of its budget: it then gives memory back.
+ *
+ * Kept memory serves a request in the same context that it exceeds by at most an eighth and 2
+ * MiB. */
 #ifndef TAILRACE_POOL_H
 #define TAILRACE_POOL_H
 

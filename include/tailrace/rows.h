@@ -53,7 +53,12 @@ typedef struct tailrace_rows_copy {
  * checked before any byte moves. With a bad one on the GPU, other rows may have been copied. If
  * that call only enqueued, it has returned TAILRACE_OK: the GPU skips the bad rows and copies the
  * rest, and the process's next blocking call of this function to end after that fails in its place,
- * once it has made its own copy. */
+ * once it has made its own copy.
+ *
+ * A call also blocks if its indices are on another GPU. The first call in a context loads the
+ * kernels, which may wait for the GPU. They are fastest when the addresses, the pitches and the
+ * width are multiples of 16. Of a mapped file, which may be larger than RAM, only the pages of
+ * the chosen rows are read. */
 tailrace_status tailrace_memcpy_rows(const tailrace_rows_copy *copy,
                                      const tailrace_batch_options *options);
 

@@ -2,7 +2,8 @@
  * safetensors file in the background. See docs/checkpoints.md.
  *
  * That memory is the arena, which all snapshots of a process share and reuse. Their files are
- * written one at a time, in the order of the calls. Many threads may wait for one snapshot. */
+ * written one at a time, in the order of the calls. Many threads may wait for one snapshot. A
+ * durable file bypasses the page cache, unless the option "direct_io" is off. */
 #ifndef TAILRACE_SNAPSHOT_H
 #define TAILRACE_SNAPSHOT_H
 

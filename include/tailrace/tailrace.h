@@ -9,7 +9,22 @@
  *  - Outputs come last, and are written only on success.
  *  - A struct that starts with `struct_size` may grow in later versions: set that field to its
  *    sizeof. In a struct of options, zero means the default.
- */
+ *
+ * What Tailrace does in your process:
+ *  - Loading it starts no thread and no CUDA. Idle workers sleep. Its threads block all signals
+ *    but faults, and it installs no handler.
+ *  - Only tailrace_device_wait disturbs another thread's graph capture, as in CUDA.
+ *  - After cudaDeviceReset, older objects give TAILRACE_ERROR_CONTEXT_LOST and can still be
+ *    destroyed. New work runs.
+ *  - A child that is forked after CUDA has started gets TAILRACE_ERROR_FORKED. The host back end
+ *    works in a child.
+ *  - exit and dlclose are safe at any time. The library stays loaded, and has no exit handler.
+ *  - Copies of Tailrace that were built from the same sources, shared or static, share their
+ *    threads, memory, budgets and options. Copies of other builds keep apart, and cannot use
+ *    each other's objects.
+ *  - In a green context, work goes to the stream that is named, or to that context's default
+ *    stream. The buffers, events and streams that Tailrace makes there, a pipeline's too, belong
+ *    to the device's primary context. */
 #ifndef TAILRACE_TAILRACE_H
 #define TAILRACE_TAILRACE_H
 

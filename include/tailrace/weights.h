@@ -68,6 +68,12 @@ tailrace_status tailrace_weights_release(tailrace_weights *weights, size_t group
 tailrace_status tailrace_weights_read(tailrace_weights *weights, size_t group, size_t range,
                                       void *dst, void *stream);
 
+/* A streamed group is pinned where it is if the budget allows. A file is pinned in the page
+ * cache, so processes that use one file share its pages. Past the budget, a group is staged or
+ * read from its file. It is also staged if it lies in a private mapping of a file that has been
+ * written to, and read if RAM is short. Fetching a pinned group allocates nothing. A staged one
+ * takes a short list from the heap, and a packed one borrows a stream and up to 32 MiB of the
+ * device's pool. */
 typedef enum tailrace_holding {
     TAILRACE_HOLDING_RESIDENT = 0, /* stays on the GPU, at the same addresses */
     TAILRACE_HOLDING_IN_PLACE = 1, /* likewise, with no copy: the GPU shares the host's memory */

@@ -1,5 +1,5 @@
 /* Filters for video frames. All arithmetic is in integers, so the GPU and the CPU agree exactly.
- * docs/frames.md defines each. */
+ * docs/command.md defines each. */
 #ifndef TR_TOOL_OPS_FILTER_H
 #define TR_TOOL_OPS_FILTER_H
 
