@@ -3,6 +3,32 @@
 Arrays are whatever speaks the buffer protocol, DLPack or `__cuda_array_interface__`. A call returns
 when its result is complete, and releases the GIL meanwhile. Importing starts no thread and no CUDA.
 Without a GPU the CPU is the device.
+
+An array has up to 64 dimensions, any strides, and any dtype that holds no Python objects. A bare
+DLPack capsule will do. NumPy needs `ml_dtypes` to hold bfloat16 and fp8; without it, ask for
+`framework="torch"`. float4 is PyTorch's `float4_e2m1fn_x2`, and no array type holds float6.
+
+A `device` is a number, a name such as "cuda:1", or PyTorch's or CuPy's object. By default it is
+that of the stream, else that of the arrays, else the current one. Without a GPU it may be "cpu". A
+`stream` is one of `torch.cuda`, `torch.accelerator`, CuPy or `cuda.core`, or a handle. One that is
+being captured into a graph is refused, and stays valid.
+
+Shapes and dtypes are checked before any byte moves. Besides this module's own exceptions, which are
+kinds of ValueError, a call may raise:
+
+- TypeError for dtypes that differ, an object or masked array, or something that is no array;
+- IndexError for a row that is out of range, and KeyError for a tensor that is missing;
+- OSError, with `errno` and `filename`, for a file that cannot be read or written;
+- MemoryError when the device, the host or a budget has no room;
+- RuntimeError for a GPU that is missing or has failed.
+
+Ctrl-C ends any wait for a pipe, and a call within a gigabyte of copying, but not a wait for earlier
+kernels. A signal whose handler returns fails nothing. At exit, a `Transfer` is allowed to finish,
+and the calls of daemon threads are stopped.
+
+The first call starts CUDA, even for arrays on the host, and from then on the calls of a forked
+child raise RuntimeError. The exception is a `load` into ordinary memory. Without a GPU, everything
+works after a fork.
 """
 
 import atexit as _atexit

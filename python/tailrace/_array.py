@@ -69,6 +69,14 @@ class Array:
 
     Pass it to `torch.from_dlpack`, `cupy.asarray` or `jax.dlpack.from_dlpack`, which keep it alive.
     `numpy.asarray` takes it too, if the CPU can reach it. Slices and transposes are views.
+
+    DLPack does not get a view with negative strides, since PyTorch would end the process. JAX
+    narrows 64-bit types unless `jax_enable_x64` is set.
+
+    When it is dropped, its memory is reused only after the work of the default stream, and of the
+    streams that were current in PyTorch and CuPy when they took it or that are current now. The
+    same holds for a pinned array. If any other stream uses it, keep it until that stream is done:
+    `Tensor.record_stream` works only on PyTorch's own memory.
     """
 
     __slots__ = ("__weakref__", "_dtype", "_memory", "_offset", "_shape", "_strides")

@@ -182,6 +182,27 @@ def copy(
     differ only with `cast`. The copy follows the work so far of `stream`, and of the streams that
     the arrays name. With `non_blocking`, a copy between pinned and device memory is only enqueued,
     and both sides are kept alive until it is done.
+
+    A structure, which may also hold dataclasses, goes as one job, and its sources are read as they
+    were before it. Two destinations that are the same array, as tied weights are, need equal
+    sources, or nothing is written. Where two only overlap, the later one wins. Nothing is
+    broadcast, and autograd sees nothing. An array of JAX is never a destination. Nor is one whose
+    DLPack is older than 1.0, unless it has the CUDA array interface.
+
+    `cast` converts every pair as `tailrace_memcpy_convert` does. An int64 that int32 cannot hold
+    raises InvalidArgumentError, and the destination is then partly written.
+
+    A tensor on a GPU names PyTorch's current stream, and another library's array the one that
+    DLPack or the array interface gives. An `Array` names the streams that its class describes. If
+    nothing names a stream, the copy follows the default one. Arrays on the host name none, so pass
+    `stream` for pinned memory that another stream is still writing.
+
+    A copy within one device is also only enqueued by `non_blocking`. Later work in its stream sees
+    the result, and so does any later use of an `Array`. Wait for the stream before the CPU reads a
+    pinned destination or changes a pinned source. Both sides are let go by the next copy after it
+    is done. A stream that is passed as a bare handle must outlive any `Array` that is copied in it.
+    Ordinary memory is still consumed or filled on return, so such a copy may wait for the stream,
+    as may one that converts. A copy within the host, or between two GPUs, always blocks.
     """
     job = _copy(dst, src, stream, cast)
     if non_blocking:
@@ -204,6 +225,9 @@ def to_device(
     It is an `Array`, unless `framework` is "torch", "cupy" or "jax". In a structure, a float
     `dtype` converts only the floats, and an integer one only the signed integers. `non_blocking` is
     as for `copy`.
+
+    Leaves that are not arrays are passed on, and a mapping that is not a dict gives a dict. A
+    tensor's memory comes from PyTorch's allocator, and any other result's from Tailrace's pool.
     """
     job = _into_new(array, framework, "device", device, stream, dtype)
     return job.enqueue(stream) if non_blocking else job.run()

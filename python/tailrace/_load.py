@@ -270,6 +270,32 @@ def load(
     and the shape. `rename`, a dict or a function, gives the names of the result. With `out`, an
     array or a dict such as a model's `state_dict()`, nothing is allocated: it is filled, and
     returned. `progress` is True for a tqdm bar, or a function of the bytes done and their total.
+
+    `keys` and `slices` use the file's names, and `out` the renamed ones. Integers, masks and 8-bit
+    floats are never converted. An index has integers, slices with any step, `...` and None, as in
+    NumPy; for a .npy file, `slices` is just the index. Another thread may call `progress`, and an
+    exception in it stops the load.
+
+    Tensors that `out` does not name are not read. Its dtypes must be the file's, or `dtype`. Tied
+    weights need be in the file under only one name; if it has two, they must be equal.
+
+    A nested state comes back with its types and ties. Each array is of the framework that it had,
+    unless `framework` is given, and one that was on the host is there again. With `keys` or
+    `rename` the result is a flat dict of the tensors, and only so can it be read from a pipe. The
+    top-level keys of `out` choose what is read. Below them, arrays are filled, other values are
+    replaced, and what `out` lacks is added. An array that the file lacks, or has in another shape
+    or dtype, is an error before anything changes.
+
+    A PyTorch file keeps its nesting, strides and shared storage, as with `torch.load`. With another
+    framework, or with `dtype`, `slices`, `keys`, `rename` or `out`, each tensor becomes a dense
+    array, and only tensors with the very same elements stay shared. A tensor is then named by the
+    keys that lead to it, such as "optimizer.state.0.exp_avg". Sparse and quantized tensors are then
+    refused, and one inside anything but dicts, lists and tuples stays as it is, on the host.
+
+    Each array has memory of its own. Besides them, a load takes at most 256 MiB of host memory,
+    unless it must compare tied weights. From 2,000 tensors on, it pauses the garbage collector. A
+    load into ordinary memory does not start CUDA, and so works in a forked child, unless it is
+    given a stream, makes JAX's arrays or compares tied weights.
     """
     check_framework(framework)
     handle, cast, name = handle_of(stream), _float_type(dtype), os.fsdecode(path)

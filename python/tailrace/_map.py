@@ -313,6 +313,16 @@ def map(
     else NumPy without a GPU; else whichever of PyTorch and CuPy has been imported. A chunk has
     `chunk_rows` rows, or else up to 64 MiB. `device_memory`, such as "64M", caps those in transit.
     With `durable`, the output files are on the disk when this returns.
+
+    `fn` runs on the calling thread, in the caller's current stream, and may change or keep its
+    arguments. What it allocates is outside `device_memory`. By default a chunk is an eighth of the
+    job, and at least 8 MiB; if the output has yet to be made, a first chunk of 1 MiB shows its
+    shape. Only arrays that are dense and in C order overlap their copies with `fn`, and a pipe in
+    Fortran order is read whole first.
+
+    There may be 16 sources and 16 outputs. A `bytes` object is a path, unless it cannot be one, so
+    pass data as a `memoryview`. After an exception, an output file does not appear, and an output
+    array may be partly written.
     """
     check_framework(framework)
     if not callable(fn):

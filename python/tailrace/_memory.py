@@ -27,6 +27,12 @@ def empty(
     that suits data which the CPU and this GPU both use, of those that a forked child gets too. The
     kinds "device", "pitched", "mapped" and "managed" give an `Array`. `dtype` may be NumPy's,
     PyTorch's, or a name such as "bfloat16".
+
+    Pinned pages cannot be inherited, so each fork copies the pinned and mapped arrays for the
+    child, up to 256 MiB of them in the order in which they were made. The child lacks those past
+    that, the write-combined and managed ones, and on a Jetson Nano or TX2 all pinned ones. The fork
+    then gives a RuntimeWarning, and a child that touches such an array crashes. Start workers that
+    need them with "spawn".
     """
     try:
         extents = (operator.index(shape),)  # type: ignore[arg-type]

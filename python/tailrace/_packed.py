@@ -18,6 +18,9 @@ class Packed:
     """An array's bytes, compressed without loss: a source for `copy`, `to_device` and `to_host`.
 
     It never changes, so many threads may send it at once.
+
+    It cannot be saved or pickled. A destination that is not dense, or that has another dtype, is
+    filled through a temporary array.
     """
 
     __slots__ = ("__weakref__", "_kind", "_stored_bytes", "_view")

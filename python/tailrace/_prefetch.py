@@ -213,6 +213,18 @@ def prefetch(
     PyTorch's, CuPy's and JAX's arrays stay theirs and others become an `Array`, unless
     `framework` says otherwise. The iterable is advanced on another thread; its exception is raised
     here, after the batches before it.
+
+    That thread's current device is `device`. The iterable may reuse its buffers, but without a GPU
+    an object's own `.to` may copy nothing. An iterable that shares random numbers with the loop
+    does not repeat from a seed.
+
+    The result has the iterable's `len`, and can be looped over again if the iterable can. Leaving a
+    loop early stops the thread and drops the batches that were taken ahead. An iterator's are kept
+    for a later loop, until `close()` or until the result is dropped. A loader's `state_dict()`
+    counts them as used.
+
+    The result is not a DataLoader, so Lightning sets the epoch of its DistributedSampler but cannot
+    add one. A loader that gives every rank all of the data causes one RuntimeWarning.
     """
     if operator.index(depth) < 1:
         raise InvalidArgumentError(f"depth is at least 1, not {depth}")

@@ -86,6 +86,12 @@ def copy_rows(
     A row is an index of the first axis, and None stands for all of them. A negative index counts
     from the end, and one out of range raises IndexError. `non_blocking` is as for `copy`; a bad
     index on the GPU is then skipped, and the next copy that blocks raises its error.
+
+    Both arrays have one dtype and one shape of row. Each row is dense and in C order, but there may
+    be gaps between rows. Indices are a list, a range or an array of one dimension; on a GPU they
+    are int32 or int64. If several rows go to one place, one of them arrives whole. `dst` may be
+    `src`: the rows then pass through temporary memory, and the call blocks until they have been
+    read.
     """
     release_finished()
     handle = handle_of(stream)

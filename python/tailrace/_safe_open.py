@@ -88,6 +88,13 @@ class safe_open:
 
     Every array has memory of its own. On a GPU, a loop that takes them in the order of `keys` or
     `offset_keys` is read ahead, by at most 768 MiB. `backend` changes nothing.
+
+    The frameworks are "pt", "np", "flax" and "cupy". In all of them a slice is indexed as a PyTorch
+    tensor is, and a list or an array as an index reads the whole tensor first.
+
+    Unlike the library, it does not map the file on the CPU, and `metadata` gives None for empty
+    metadata too. Its errors are KeyError, IndexError, BadFileError and so on; if the program has
+    imported safetensors, `except SafetensorError` catches them as well.
     """
 
     __module__ = "tailrace"

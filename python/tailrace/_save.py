@@ -77,6 +77,11 @@ def save(
     The dict may be a nested state, such as a model's with its optimizer's. The file appears whole
     or not at all. With `durable`, it is on the disk when this returns. Only safetensors has
     `metadata`.
+
+    A dict of arrays with strings as keys becomes an ordinary safetensors file. There, `bytes` and
+    NumPy's scalars count as arrays, and ties and `_metadata` are not kept. Any other dict, a list
+    or a tuple is a nested state, whose tied arrays are stored once; docs/formats.md lists what it
+    may hold. Anything else in it raises TypeError, with its path, before anything is written.
     """
     # To NumPy a list is an array, so one that is to be a .npy file gets the error of an array.
     npy = not isinstance(data, Mapping) and (

@@ -120,6 +120,11 @@ def save_async(
 
     `overlap` is an optimizer, or a list of them. Its parameters and state are captured while
     training goes on, and its next `step` waits for that. Nothing else may change them meanwhile.
+
+    Saves to one name land in the order of their calls. `host_memory` is by default half of what is
+    available, shared among the host's ranks, and a state that is larger is not overlapped. That
+    memory is pinned as far as the budget allows, and is kept for the next save. `trim` gives back
+    the pinned part, and the system takes the rest when it needs it.
     """
     if not is_container(data):
         raise TypeError(f"save_async takes a dict or a nested state, not {type(data).__name__}")

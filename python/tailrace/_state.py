@@ -1,6 +1,6 @@
 """The description of a nested state, which a safetensors file keeps in its metadata.
 
-It is a stored format, which docs/checkpoints.md defines. What a version means never changes.
+It is a stored format, which docs/formats.md defines. What a version means never changes.
 """
 
 import base64

@@ -86,6 +86,9 @@ class Writer(StorageWriter):
 
     A checkpoint counts only once every rank's part is on the disk. Until then, an older one in the
     folder stays whole; afterwards its files are removed.
+
+    So the disk needs room for both. Only one job may save to a folder, and a save fails if a later
+    one to the folder has finished first. `use_collectives=False` is refused.
     """
 
     __module__ = "tailrace.torch"
@@ -166,6 +169,9 @@ class Reader(FileSystemReader):
     """A `storage_reader` for `load`, of what `Writer` or PyTorch's `FileSystemWriter` wrote.
 
     As with PyTorch's, the folder has pickles: load only what you trust.
+
+    Tensors are read straight into place, on any number of ranks. Compressed items, and those that
+    are not tensors, are left to PyTorch.
     """
 
     __module__ = "tailrace.torch"

@@ -160,6 +160,15 @@ class DataLoader(dataloader.DataLoader[T_co]):
 
     `device` is by default the one that is current when a loop starts, or the CPU if there is no
     GPU. The other arguments are PyTorch's. Batches that go to the device are not pinned first.
+
+    Only tensors move, and they keep their memory format. Small ones cross the link together, but
+    each gets memory of its own. Subclasses, sparse tensors, tensors that need a gradient and
+    objects that have their own `.to` are moved by that method. The copy of plain tensors does not
+    wait for the loop's earlier kernels.
+
+    With workers, the next batch is copied on another thread during the step, and a worker's
+    exception is raised in its batch's turn. When a loop ends, also by an exception or Ctrl-C, that
+    thread stops and the batch that was taken ahead is dropped.
     """
 
     __module__ = "tailrace.torch"

@@ -397,6 +397,22 @@ def offload(
     `pinned_memory` bounds what is pinned for them. With `weights`, a safetensors file, index or
     folder, the values come from there, so the model may be on the meta device and larger than RAM.
     With `pack`, streamed weights are kept losslessly packed, and take less RAM and less time.
+
+    A budget that is too small is refused, with the least that would do. Buffers, subclasses of
+    parameters and recurrent layers stay on the GPU. Modules and parameters that are added later are
+    outside the budget, and so is a little memory for unpacking.
+
+    A streamed weight either has the right values, or using it raises an error that names it. One
+    that is read outside its block is fetched for each operation, outside the budget, and `report`
+    counts that. A view of one cannot be used after its block has returned, unless it is in the
+    block's result. `state_dict()` has the real weights at any time. Calls from several threads take
+    turns, and the model stays usable after an exception. To compile with `fullgraph=True`, compile
+    a block's `forward` before offloading.
+
+    A weight that `weights` lacks, or has in another shape, is an error at once; one of another
+    dtype is converted in RAM. Buffers that checkpoints leave out are computed by the model's own
+    `_init_weights` or `reset_parameters`. The checkpoint may be replaced or deleted meanwhile, but
+    writing into it is an error.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(

@@ -17,6 +17,11 @@ def from_pretrained(cls: Any, name_or_folder: Any, /, *args: Any, **kwargs: Any)
     loader runs, with all the arguments, and Tailrace brings the weights to the GPU for it. Where
     Tailrace cannot, as when quantising, the loader does that too, and there is one warning.
     Without a GPU, `device_map` is "cpu" by default.
+
+    It needs transformers 5 or diffusers, and accelerate. Those libraries have no public way to
+    choose how tensors are read, so a few of their inner functions are wrapped during the call, and
+    calls from several threads take turns. GPU memory peaks at the model's size plus at most 1 GiB,
+    and whatever transformers needs to merge weights, as for a mixture of experts.
     """
     if not callable(getattr(cls, "from_pretrained", None)):
         raise TypeError(
