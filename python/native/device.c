@@ -4,6 +4,7 @@
 #include "backend/device.h"
 #include "backend/stream.h"
 #include "base/error.h"
+#include "memory/kind.h"
 
 #define STREAM "tailrace.stream"
 
@@ -54,12 +55,6 @@ TR_PY_FUNCTION(stream_device)
 
 TR_PY_FUNCTION(locate)
 {
-    static const tailrace_memory_kind kinds[] = {
-        [TR_SPACE_PAGEABLE] = TAILRACE_MEMORY_PAGEABLE,
-        [TR_SPACE_PINNED] = TAILRACE_MEMORY_PINNED,
-        [TR_SPACE_DEVICE] = TAILRACE_MEMORY_DEVICE,
-        [TR_SPACE_MANAGED] = TAILRACE_MEMORY_MANAGED,
-    };
     void *address;
     if (!PyArg_ParseTuple(args, "O&", tr_py_to_address, &address))
         return NULL;
@@ -70,7 +65,8 @@ TR_PY_FUNCTION(locate)
         status = tr_leave(&scope, scope.backend->locate(address, &place));
     if (status != TAILRACE_OK)
         return tr_py_raise(status);
-    return Py_BuildValue("si", tailrace_memory_kind_name(kinds[place.space]), place.device);
+    return Py_BuildValue("si", tailrace_memory_kind_name(tr_kind_of_space(place.space)),
+                         place.device);
 }
 
 static void destroy_stream(PyObject *capsule)

@@ -91,7 +91,7 @@ void tr_py_pages_watch(tr_py_pages *pages, void *address, size_t bytes, bool inh
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_for_fork);
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t page = tr_page_bytes();
     const size_t lead_in = (uintptr_t)address % page;
     pthread_mutex_lock(&lock);
     *pages = (tr_py_pages){.previous = &watched,

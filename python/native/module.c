@@ -133,6 +133,16 @@ tailrace_memory_kind tr_py_kind_named(const char *name)
     return kind;
 }
 
+tailrace_dtype tr_py_dtype_named(const char *name)
+{
+    const char *each;
+    for (tailrace_dtype dtype = 0; (each = tailrace_dtype_name(dtype)); dtype++) {
+        if (strcmp(each, name) == 0)
+            return dtype;
+    }
+    return TAILRACE_DTYPE_OTHER;
+}
+
 void *tr_py_new(Py_ssize_t count, size_t bytes_each)
 {
     void *memory = PyMem_Calloc((size_t)count, bytes_each);

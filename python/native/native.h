@@ -64,6 +64,9 @@ PyObject *tr_py_from_numbers(const int64_t *values, size_t count);
 /* A name that no kind has gives a kind that the library refuses. */
 tailrace_memory_kind tr_py_kind_named(const char *name);
 
+/* TAILRACE_DTYPE_OTHER for a name that no dtype has. */
+tailrace_dtype tr_py_dtype_named(const char *name);
+
 /* Converts a file's capsule to a tailrace_file *, and None to NULL. */
 int tr_py_to_file(PyObject *capsule, void *file);
 

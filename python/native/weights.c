@@ -21,17 +21,14 @@ static int to_weights(PyObject *capsule, void *weights)
     return !PyErr_Occurred();
 }
 
-/* Gives the dtype only if packing knows it. */
-static int to_float_dtype(PyObject *name, void *dtype)
+static bool parse_range(PyObject *item, tailrace_weight_range *range)
 {
-    static const tailrace_dtype floats[] = {TAILRACE_DTYPE_BFLOAT16, TAILRACE_DTYPE_FLOAT16,
-                                            TAILRACE_DTYPE_FLOAT32};
-    *(tailrace_dtype *)dtype = TAILRACE_DTYPE_UINT8;
-    for (size_t i = 0; i < sizeof floats / sizeof *floats; i++) {
-        if (PyUnicode_CompareWithASCIIString(name, tailrace_dtype_name(floats[i])) == 0)
-            *(tailrace_dtype *)dtype = floats[i];
-    }
-    return 1;
+    const char *dtype;
+    if (!PyArg_ParseTuple(item, "O&O&O&Ks", tr_py_to_address, &range->address, tr_py_to_size,
+                          &range->bytes, tr_py_to_file, &range->file, &range->offset, &dtype))
+        return false;
+    range->dtype = tr_py_dtype_named(dtype);
+    return true;
 }
 
 static bool parse_group(PyObject *list, tailrace_weight_group *group)
@@ -41,9 +38,7 @@ static bool parse_group(PyObject *list, tailrace_weight_group *group)
     *group = (tailrace_weight_group){ranges, (size_t)count};
     bool ok = ranges != NULL;
     for (Py_ssize_t i = 0; ok && i < count; i++)
-        ok = PyArg_ParseTuple(PyList_GetItem(list, i), "O&O&O&KO&", tr_py_to_address,
-                              &ranges[i].address, tr_py_to_size, &ranges[i].bytes, tr_py_to_file,
-                              &ranges[i].file, &ranges[i].offset, to_float_dtype, &ranges[i].dtype);
+        ok = parse_range(PyList_GetItem(list, i), &ranges[i]);
     return ok;
 }
 

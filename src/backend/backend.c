@@ -165,3 +165,12 @@ tailrace_status tr_refuse_capture(const tr_scope *scope, void *stream, const cha
                        "the stream is being captured into a graph, which cannot hold %s", what);
     return TAILRACE_OK;
 }
+
+tailrace_status tr_stream_settle(const tr_backend *backend, void *stream, tailrace_status status)
+{
+    if (status == TAILRACE_OK)
+        return backend->stream_wait(stream);
+    const tr_error_text cause = tr_error_save();
+    backend->stream_wait(stream);
+    return tr_fail_as(status, &cause);
+}

@@ -192,6 +192,10 @@ tailrace_status tr_scope_require(const tr_scope *scope, const tr_context *contex
  * work for the message, such as "a pipeline". */
 tailrace_status tr_refuse_capture(const tr_scope *scope, void *stream, const char *what);
 
+/* Waits for the stream, also after a failure, which may have left work in it. Gives the first
+ * failure, with its message. */
+tailrace_status tr_stream_settle(const tr_backend *backend, void *stream, tailrace_status status);
+
 static inline const tailrace_device_info *tr_scope_device(const tr_scope *scope)
 {
     return &scope->backend->devices[scope->device];

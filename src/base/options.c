@@ -66,9 +66,9 @@ static bool parse_count_or_auto(const option *count, const char *text, void *val
 static bool parse_size_or_auto(const option *size, const char *text, void *value)
 {
     (void)size;
-    size_t bytes = TR_OPTION_AUTO;
-    if (strcasecmp(text, "auto") != 0 && !tr_parse_size(text, &bytes))
-        return false;
+    size_t bytes;
+    if (!tr_parse_size(text, &bytes))
+        return parse_auto(text, value);
     *(atomic_size_t *)value = bytes;
     return true;
 }

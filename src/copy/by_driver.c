@@ -37,9 +37,8 @@ static tailrace_status move_half(const tr_copy_call *call, tr_end user, tr_secti
         tr_half_copy(&half, section, &tr_copy_loop_plain);
         return TAILRACE_OK;
     }
-    tailrace_status status = tr_half_enqueue(&half, backend, section, call->copy.stream);
-    tailrace_status waited = backend->stream_wait(call->copy.stream); /* a part may be in flight */
-    return waited == TAILRACE_OK ? status : waited;
+    void *stream = call->copy.stream;
+    return tr_stream_settle(backend, stream, tr_half_enqueue(&half, backend, section, stream));
 }
 
 static tailrace_status move_both_halves(void *call, tr_section *section)

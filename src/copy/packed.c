@@ -75,11 +75,7 @@ static tailrace_status allocate(const tr_scope *scope, tailrace_packed *packed,
                                       .bytes = tr_max(packed->info.stored_bytes, 1)};
     packed->info.kind = TAILRACE_MEMORY_PINNED;
     if (kind != TAILRACE_MEMORY_PAGEABLE) {
-        tailrace_status status;
-        do
-            status = tr_block_allocate(scope, &request, &packed->block);
-        while (status == TAILRACE_ERROR_OUT_OF_MEMORY &&
-               tr_pool_make_room(scope, tr_block_charge(scope, &request), 0));
+        const tailrace_status status = tr_pool_bypass(scope, &request, &packed->block);
         if (status != TAILRACE_ERROR_OUT_OF_MEMORY || kind == TAILRACE_MEMORY_PINNED)
             return status;
     }

@@ -241,11 +241,8 @@ static tailrace_status copy_rows(tr_rows_call *call, const tr_rows *rows)
         /* The caller may free the arrays after a failure, so the stream must be done with them. */
         call->only_enqueues &= status == TAILRACE_OK;
     }
-    if (!call->only_enqueues) {
-        const tr_error_text cause = tr_error_save();
-        const tailrace_status waited = scope->backend->stream_wait(call->stream);
-        status = status == TAILRACE_OK ? waited : tr_fail_as(status, &cause);
-    }
+    if (!call->only_enqueues)
+        status = tr_stream_settle(scope->backend, call->stream, status);
     free(fetched[TR_DST]);
     free(fetched[TR_SRC]);
     return status;

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/host.h"
 #include "base/options.h"
@@ -107,11 +106,6 @@ tailrace_status tr_rows_find_repeats(const tr_rows *rows, uint64_t **repeats)
     return TAILRACE_OK;
 }
 
-static size_t page_size(void)
-{
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
-
 /* A file that is larger than memory is always partly cached, so one absent row is enough. */
 static bool is_cold(const tr_rows_end *end, const tr_rows *rows)
 {
@@ -119,10 +113,8 @@ static bool is_cold(const tr_rows_end *end, const tr_rows *rows)
         return false;
     const size_t step = tr_divide_up(rows->count, SAMPLED_ROWS);
     for (size_t i = step / 2; i < rows->count; i += step) {
-        char *row = address_at(end, i);
-        unsigned char resident;
-        if (row && mincore(row - (uintptr_t)row % page_size(), 1, &resident) == 0 &&
-            !(resident & 1))
+        const char *row = address_at(end, i);
+        if (row && tr_page_is_absent(row))
             return true;
     }
     return false;
@@ -143,7 +135,7 @@ typedef struct team_copy {
 static void read_ahead(const team_copy *copy, const tr_rows_end *end, tr_section section)
 {
     const size_t width = copy->rows.width;
-    const size_t page = page_size();
+    const size_t page = tr_page_bytes();
     uintptr_t latest_first = 0;
     uintptr_t latest_end = 0;
     for (size_t at = section.offset, stop = at + section.bytes, bytes; at < stop; at += bytes) {

@@ -1,6 +1,5 @@
 #include "engine/converting.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/host.h"
@@ -27,7 +26,7 @@ typedef enum direction {
     DOWN_BY_GPU,
     ON_HOST,
     ON_DEVICE,
-    WAYS,
+    DIRECTIONS,
 } direction;
 
 /* The arrays of one way. A segment's position is the index of its array. */
@@ -287,10 +286,7 @@ static tailrace_status move_and_check(const pass *p, const tr_copy_plan *plan)
     TR_TRY(move(p, plan));
     TR_TRY(backend->copy_async(&misfit, p->scratch, sizeof misfit, stream));
     TR_TRY(backend->stream_wait(stream));
-    if (misfit != 0)
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "%" PRId64 " does not fit in int32",
-                       misfit);
-    return TAILRACE_OK;
+    return misfit == 0 ? TAILRACE_OK : tr_convert_refuse(misfit);
 }
 
 static tailrace_status run_pass(pass *p)
@@ -339,7 +335,7 @@ tailrace_status tr_convert_arrays(const tr_converting *job, const tr_converted_a
     pass p = {.job = job, .arrays = arrays};
     TR_TRY(tr_segments_create(count, &p.segments));
     tailrace_status status = TAILRACE_OK;
-    for (direction each = 0; each < WAYS && status == TAILRACE_OK; each++) {
+    for (direction each = 0; each < DIRECTIONS && status == TAILRACE_OK; each++) {
         list_arrays(&p, each, count);
         if (p.segments.count > 0)
             status = run_pass(&p);

@@ -84,11 +84,7 @@ static tailrace_status unpack_chunks(const void *contents, const tr_backend *bac
         launch(u, backend, place_of(u, section), section.bytes / TR_PACKED_CHUNK_BYTES, stream);
     if (status == TAILRACE_OK)
         status = backend->stream_wait_event(u->packed->stream, u->event);
-    if (status == TAILRACE_OK)
-        return TAILRACE_OK;
-    const tr_error_text cause = tr_error_save();
-    backend->stream_wait(stream);
-    return tr_fail_as(status, &cause);
+    return status == TAILRACE_OK ? status : tr_stream_settle(backend, stream, status);
 }
 
 /* Launches the kernel with nothing to do, so it does no harm if it starts only much later. */

@@ -261,11 +261,8 @@ static tailrace_status stage_in_buffer(void *context, tr_section *buffer)
     const unpinned_staging *s = context;
     const tailrace_status status =
         pass_through(s->scope, s->transfer, s->plan, buffer->staged, buffer->bytes);
-    if (status == TAILRACE_OK)
-        return TAILRACE_OK;
-    const tr_error_text cause = tr_error_save();
-    s->scope->backend->stream_wait(s->transfer->stream);
-    return tr_fail_as(status, &cause);
+    return status == TAILRACE_OK ? status
+                                 : tr_stream_settle(s->scope->backend, s->transfer->stream, status);
 }
 
 tailrace_status tr_stage_or_bounce(const tr_scope *scope, const tr_transfer *transfer,

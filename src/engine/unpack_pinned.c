@@ -69,17 +69,16 @@ static tailrace_status pass_all(unpacking *u)
 static tailrace_status pass_through_scratch(unpacking *u)
 {
     const tailrace_status status = pass_all(u);
-    const tr_error_text cause = tr_error_save();
     if (u->copy_stream) {
         if (status != TAILRACE_OK) /* a copy may be writing the scratch memory */
-            u->backend->stream_wait(u->copy_stream);
+            tr_stream_settle(u->backend, u->copy_stream, status);
         u->backend->stream_destroy(u->copy_stream);
     }
     for (size_t slot = 0; slot < SLOTS && u->emptied[slot]; slot++)
         u->backend->event_destroy(u->emptied[slot]);
     if (u->arrived)
         u->backend->event_destroy(u->arrived);
-    return tr_fail_as(status, &cause);
+    return status;
 }
 
 tailrace_status tr_unpack_pinned(const tr_scope *scope, void *dst, const char *memory, size_t count,

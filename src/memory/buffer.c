@@ -231,12 +231,6 @@ static tailrace_status pin_in_place(const tr_scope *scope, void *address, size_t
 static tailrace_status adopt(const tr_scope *scope, void *address, size_t bytes, bool pin,
                              tailrace_buffer **buffer)
 {
-    static const tailrace_memory_kind kinds[] = {
-        [TR_SPACE_PAGEABLE] = TAILRACE_MEMORY_PAGEABLE,
-        [TR_SPACE_PINNED] = TAILRACE_MEMORY_PINNED,
-        [TR_SPACE_DEVICE] = TAILRACE_MEMORY_DEVICE,
-        [TR_SPACE_MANAGED] = TAILRACE_MEMORY_MANAGED,
-    };
     tr_place place;
     TR_TRY(scope->backend->locate(address, &place));
     if (place.may_have_holes && bytes <= MAX_BYTES)
@@ -247,21 +241,22 @@ static tailrace_status adopt(const tr_scope *scope, void *address, size_t bytes,
                        "a buffer at %p can have 1 to %zu bytes, not %zu", address, most, bytes);
     if (pin && place.space != TR_SPACE_PAGEABLE)
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "%p is %s memory already: wrap it instead",
-                       address, tailrace_memory_kind_name(kinds[place.space]));
+                       address, tailrace_memory_kind_name(tr_kind_of_space(place.space)));
     if (place.space == TR_SPACE_DEVICE && place.device != scope->device)
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "%p is on device %d: select that one first",
                        address, place.device);
 
-    tailrace_buffer made = {.info = {
-                                .kind = pin ? TAILRACE_MEMORY_PINNED : kinds[place.space],
-                                .bytes = bytes,
-                                .row_bytes = bytes,
-                                .rows = 1,
-                                .planes = 1,
-                                .pitch = bytes,
-                                .plane_pitch = bytes,
-                                .reason = "It is the caller's memory.",
-                            }};
+    tailrace_buffer made = {
+        .info = {
+            .kind = pin ? TAILRACE_MEMORY_PINNED : tr_kind_of_space(place.space),
+            .bytes = bytes,
+            .row_bytes = bytes,
+            .rows = 1,
+            .planes = 1,
+            .pitch = bytes,
+            .plane_pitch = bytes,
+            .reason = "It is the caller's memory.",
+        }};
     TR_TRY(pin ? pin_in_place(scope, address, bytes, &made.home)
                : tr_block_wrap(scope, address, bytes, place.space, &made.home));
     return publish(scope, &made, buffer);

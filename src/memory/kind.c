@@ -1,6 +1,5 @@
 #include "memory/kind.h"
 
-#include "backend/backend.h"
 #include "base/util.h"
 
 #define CPU_USES (TAILRACE_USAGE_CPU_READS | TAILRACE_USAGE_CPU_WRITES)
@@ -19,6 +18,17 @@ const char *tailrace_memory_kind_name(tailrace_memory_kind kind)
         [TAILRACE_MEMORY_MANAGED] = "managed",
     };
     return (size_t)kind < TR_COUNT_OF(names) ? names[kind] : NULL;
+}
+
+tailrace_memory_kind tr_kind_of_space(tr_space space)
+{
+    static const tailrace_memory_kind kinds[] = {
+        [TR_SPACE_PAGEABLE] = TAILRACE_MEMORY_PAGEABLE,
+        [TR_SPACE_PINNED] = TAILRACE_MEMORY_PINNED,
+        [TR_SPACE_DEVICE] = TAILRACE_MEMORY_DEVICE,
+        [TR_SPACE_MANAGED] = TAILRACE_MEMORY_MANAGED,
+    };
+    return kinds[space];
 }
 
 static tr_kind_choice choose_on_shared_memory(const tailrace_device_info *device, unsigned usage)

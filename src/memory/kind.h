@@ -3,7 +3,11 @@
 #define TR_MEMORY_KIND_H
 
 #include <tailrace/buffer.h>
-#include <tailrace/device.h>
+
+#include "backend/backend.h"
+
+/* The kind of memory that Tailrace did not allocate. */
+tailrace_memory_kind tr_kind_of_space(tr_space space);
 
 typedef struct tr_kind_choice {
     tailrace_memory_kind kind;

@@ -11,16 +11,26 @@
 #define SAMPLED_PAGES 3
 #define MIN_SAMPLED_RANGE (8 * TR_MIB)
 
-static size_t page_size(void)
+size_t tr_page_bytes(void)
 {
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
+/* Asks for huge pages wholly inside a range that is about to be overwritten, if the option allows.
+ * No page outside the range is affected, so the process does not grow by it. */
+static void prefer_huge(void *address, size_t bytes)
+{
+    size_t before = -(uintptr_t)address % TR_HUGE_PAGE;
+    if (tr_options_get()->huge_pages && bytes >= before + TR_HUGE_PAGE)
+        madvise((char *)address + before, (bytes - before) / TR_HUGE_PAGE * TR_HUGE_PAGE,
+                MADV_HUGEPAGE);
+}
+
 tailrace_status tr_pages_map(size_t bytes, void **address)
 {
-    size_t alignment = bytes >= TR_HUGE_PAGE ? TR_HUGE_PAGE : page_size();
-    size_t length = tr_round_up(bytes, page_size());
-    size_t slack = alignment - page_size();
+    size_t alignment = bytes >= TR_HUGE_PAGE ? TR_HUGE_PAGE : tr_page_bytes();
+    size_t length = tr_round_up(bytes, tr_page_bytes());
+    size_t slack = alignment - tr_page_bytes();
     char *start = MAP_FAILED;
     if (bytes <= PTRDIFF_MAX)
         start =
@@ -35,7 +45,7 @@ tailrace_status tr_pages_map(size_t bytes, void **address)
     if (before < slack)
         munmap(start + before + length, slack - before);
     *address = start + before;
-    tr_pages_prefer_huge(*address, length);
+    prefer_huge(*address, length);
     return TAILRACE_OK;
 }
 
@@ -56,7 +66,7 @@ static void touch_huge_page(void *context, size_t index)
     const range *whole = context;
     size_t lead_in = (uintptr_t)whole->start % TR_HUGE_PAGE;
     size_t end = tr_min((index + 1) * TR_HUGE_PAGE - lead_in, whole->bytes);
-    size_t step = page_size();
+    size_t step = tr_page_bytes();
     for (size_t at = index == 0 ? 0 : index * TR_HUGE_PAGE - lead_in; at < end; at += step)
         __atomic_fetch_add(&whole->start[at], 0, __ATOMIC_RELAXED);
 }
@@ -67,15 +77,20 @@ void tr_pages_populate(void *address, size_t bytes)
     tr_team_run(touch_huge_page, &(range){address, bytes}, pages, TR_MAX_THREADS);
 }
 
+bool tr_page_is_absent(const void *address)
+{
+    unsigned char resident;
+    char *page = (char *)address - (uintptr_t)address % tr_page_bytes();
+    return mincore(page, 1, &resident) == 0 && !(resident & 1);
+}
+
 /* The ends are left out: an allocator keeps its own records there. */
 bool tr_pages_absent(const void *address, size_t bytes)
 {
     if (bytes < MIN_SAMPLED_RANGE)
         return false;
     for (size_t i = 1; i <= SAMPLED_PAGES; i++) {
-        uintptr_t sample = (uintptr_t)address + bytes / (SAMPLED_PAGES + 1) * i;
-        unsigned char resident;
-        if (mincore((void *)(sample - sample % page_size()), 1, &resident) != 0 || (resident & 1))
+        if (!tr_page_is_absent((const char *)address + bytes / (SAMPLED_PAGES + 1) * i))
             return false;
     }
     return true;
@@ -84,7 +99,7 @@ bool tr_pages_absent(const void *address, size_t bytes)
 void tr_pages_prepare(void *address, size_t bytes)
 {
     if (tr_pages_absent(address, bytes)) {
-        tr_pages_prefer_huge(address, bytes);
+        prefer_huge(address, bytes);
         tr_pages_populate(address, bytes);
     }
 }
@@ -93,14 +108,6 @@ void tr_pages_read_ahead(const void *address, size_t bytes)
 {
     /* A fault starts the kernel's own read-ahead, which is faster where it covers the range. */
     (void)*(const volatile char *)address;
-    const size_t before = (uintptr_t)address % page_size();
+    const size_t before = (uintptr_t)address % tr_page_bytes();
     madvise((char *)address - before, before + bytes, MADV_WILLNEED);
-}
-
-void tr_pages_prefer_huge(void *address, size_t bytes)
-{
-    size_t before = -(uintptr_t)address % TR_HUGE_PAGE;
-    if (tr_options_get()->huge_pages && bytes >= before + TR_HUGE_PAGE)
-        madvise((char *)address + before, (bytes - before) / TR_HUGE_PAGE * TR_HUGE_PAGE,
-                MADV_HUGEPAGE);
 }

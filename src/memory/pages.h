@@ -7,12 +7,17 @@
 
 #include <tailrace/status.h>
 
+size_t tr_page_bytes(void);
+
 /* Maps zeroed, untouched memory: on huge pages, if it can fill one and the option allows. */
 tailrace_status tr_pages_map(size_t bytes, void **address);
 void tr_pages_unmap(void *address, size_t bytes);
 
 /* Gives the range its pages now, on all of the team's threads. No byte changes. */
 void tr_pages_populate(void *address, size_t bytes);
+
+/* Whether the page at the address is mapped, but not in memory. */
+bool tr_page_is_absent(const void *address);
 
 /* Whether a range seems to have no pages in memory, judged by a few. One of less than 8 MiB is not
  * worth asking about, and counts as present. */
@@ -24,9 +29,5 @@ void tr_pages_prepare(void *address, size_t bytes);
 
 /* Has a mapped file's pages read in one go. */
 void tr_pages_read_ahead(const void *address, size_t bytes);
-
-/* Asks for huge pages wholly inside a range that is about to be overwritten, if the option allows.
- * No page outside the range is affected, so the process does not grow by it. */
-void tr_pages_prefer_huge(void *address, size_t bytes);
 
 #endif

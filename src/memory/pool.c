@@ -284,6 +284,17 @@ tailrace_status tr_pool_take(const tr_scope *scope, tr_block_request request, vo
     return status;
 }
 
+tailrace_status tr_pool_bypass(const tr_scope *scope, const tr_block_request *request,
+                               tr_block **block)
+{
+    tailrace_status status;
+    do
+        status = tr_block_allocate(scope, request, block);
+    while (status == TAILRACE_ERROR_OUT_OF_MEMORY &&
+           tr_pool_make_room(scope, tr_block_charge(scope, request), 0));
+    return status;
+}
+
 static bool is_idle_and_pinned(tr_block *block, void *unused)
 {
     (void)unused;

@@ -21,6 +21,11 @@ static inline size_t tr_pool_size_within(tr_allocation type, size_t budget)
 tailrace_status tr_pool_take(const tr_scope *scope, tr_block_request request, void *const *stream,
                              tr_block **block);
 
+/* Allocates a block of the exact size, which the pool will not keep. Kept blocks make way for it.
+ */
+tailrace_status tr_pool_bypass(const tr_scope *scope, const tr_block_request *request,
+                               tr_block **block);
+
 /* Keeps a block that came from the pool, and frees any other. NULL is ignored. */
 void tr_pool_give(tr_block *block);
 

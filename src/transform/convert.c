@@ -98,10 +98,13 @@ tailrace_status tr_convert_with(const tr_loops *loops, tr_conversion conversion,
                              count - tail);
     exchange_modes(modes);
 
-    if (misfit != 0)
-        return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
-                       "the int64 value %" PRId64 " does not fit in int32", misfit);
-    return TAILRACE_OK;
+    return misfit == 0 ? TAILRACE_OK : tr_convert_refuse(misfit);
+}
+
+tailrace_status tr_convert_refuse(int64_t misfit)
+{
+    return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT,
+                   "the int64 value %" PRId64 " does not fit in int32", misfit);
 }
 
 tailrace_status tr_convert(tr_conversion conversion, void *dst, const void *src, size_t count,

@@ -13,6 +13,9 @@ bool tr_conversion_is_offered(tr_conversion conversion);
 tailrace_status tr_convert(tr_conversion conversion, void *dst, const void *src, size_t count,
                            bool streaming);
 
+/* Sets the message for such a value, and yields its status. */
+tailrace_status tr_convert_refuse(int64_t misfit);
+
 /* Reverses the bytes of each `unit`, which is 2, 4, 8, 12 or 16 of them. `dst` may be `src`. */
 void tr_swap_bytes(void *dst, const void *src, size_t bytes, size_t unit);
 

@@ -7,7 +7,8 @@
 
 #define PIECE_BYTES TR_READ_AHEAD_TURN
 
-/* Unlike tr_read_ahead, it runs on into the next chunk, which is then at hand for its sample. */
+/* Unlike a copy loop's prefetching, it runs on into the next chunk, which is then at hand for its
+ * sample. */
 INLINE void read_ahead(uintptr_t address)
 {
     const uintptr_t ahead = tr_pages_in_turn(address - address % PIECE_BYTES + TR_READ_AHEAD_GROUP);

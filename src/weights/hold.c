@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "file/file.h"
@@ -30,11 +29,6 @@ static int by_place(const void *first, const void *second)
                               : compare(a->position, b->position);
 }
 
-static size_t page_bytes(void)
-{
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
-
 /* Ranges that share a page are pinned as one, since the driver may refuse them apart. */
 static size_t measure_run(tr_source_range *const *ranges, size_t count, uint64_t *end)
 {
@@ -44,7 +38,7 @@ static size_t measure_run(tr_source_range *const *ranges, size_t count, uint64_t
     for (; length < count; length++) {
         const tr_source_range *next = ranges[length];
         if (next->file != first->file || next->pinning != first->pinning ||
-            next->position > tr_round_up(*end, page_bytes()))
+            next->position > tr_round_up(*end, tr_page_bytes()))
             break;
         *end = tr_max(*end, next->position + next->given.bytes);
     }
@@ -66,7 +60,7 @@ static void pin_run(const tr_scope *scope, tr_source *source, tr_source_range *c
                     size_t count, uint64_t end)
 {
     const tr_source_range *first = ranges[0];
-    const uint64_t start = first->position - (first->file ? first->position % page_bytes() : 0);
+    const uint64_t start = first->position - (first->file ? first->position % tr_page_bytes() : 0);
     pin *made = malloc(sizeof *made);
     if (!made)
         return;

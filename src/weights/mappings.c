@@ -41,7 +41,7 @@ static bool counts_none(const char *line, const char *name)
     return strncmp(line, name, strlen(name)) == 0 && strtoull(line + strlen(name), NULL, 10) == 0;
 }
 
-static bool add(tr_mappings *all, size_t *capacity, tr_mapping mapping)
+static bool add(tr_mappings *all, tr_mapping mapping)
 {
     tr_mapping *last = all->count > 0 ? &all->items[all->count - 1] : NULL;
     if (last && last->end == mapping.start && last->kind == TR_MAPPING_ANONYMOUS &&
@@ -49,17 +49,10 @@ static bool add(tr_mappings *all, size_t *capacity, tr_mapping mapping)
         last->end = mapping.end;
         return true;
     }
-    if (all->count == *capacity) {
-        tr_mapping *more = reallocarray(all->items, 2 * *capacity + 256, sizeof *more);
-        if (!more) {
-            free(mapping.path);
-            return false;
-        }
-        all->items = more;
-        *capacity = 2 * *capacity + 256;
-    }
-    all->items[all->count++] = mapping;
-    return true;
+    if (TR_LIST_ADD(*all, mapping))
+        return true;
+    free(mapping.path);
+    return false;
 }
 
 /* A page that was written in a private mapping of a file is anonymous, or in the swap. */
@@ -71,12 +64,11 @@ tr_mappings tr_mappings_read(void)
         return all;
     char *line = NULL;
     size_t line_capacity = 0;
-    size_t capacity = 0;
     int zero_counts = 0;
     while (getline(&line, &line_capacity, file) > 0) {
         tr_mapping mapping;
         if (parse_heading(line, &mapping)) {
-            if (!add(&all, &capacity, mapping))
+            if (!add(&all, mapping))
                 break;
             zero_counts = 0;
         } else if (counts_none(line, "Anonymous:") || counts_none(line, "Swap:")) {

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/list.h"
+
 typedef enum tr_mapping_kind {
     TR_MAPPING_OTHER,
     TR_MAPPING_ANONYMOUS,
@@ -23,10 +25,8 @@ typedef struct tr_mapping {
     uint64_t inode;
 } tr_mapping;
 
-typedef struct tr_mappings {
-    tr_mapping *items; /* by address; anonymous neighbours are joined */
-    size_t count;
-} tr_mappings;
+/* By address. Anonymous neighbours are joined. */
+typedef TR_LIST(tr_mapping) tr_mappings;
 
 /* Leaves out what it cannot read or has no memory for. */
 tr_mappings tr_mappings_read(void);

@@ -33,7 +33,7 @@ struct tr_slots {
     void *stream_of_gpu, *stream_of_cpu;
     slot items[TR_WEIGHTS_MAX_SLOTS];
     size_t count;
-    tr_order order;
+    tr_use_order order;
     timing *timings;
     uint64_t releases, fetches, misses;
 };
@@ -67,11 +67,7 @@ static tailrace_status fetch(void *argument)
     void *stream =
         all->source->groups[into->group].needs_cpu ? all->stream_of_cpu : all->stream_of_gpu;
     const tailrace_status status = enqueue_fetch(into, stream);
-    if (status == TAILRACE_OK)
-        return TAILRACE_OK;
-    const tr_error_text cause = tr_error_save();
-    all->backend->stream_wait(stream);
-    return tr_fail_as(status, &cause);
+    return status == TAILRACE_OK ? status : tr_stream_settle(all->backend, stream, status);
 }
 
 /* Waits for the slot's request. If that failed or was withdrawn, the slot is empty. */
@@ -132,9 +128,9 @@ static forecast foresee(tr_slots *all, size_t first)
     for (size_t i = 0; i < all->count; i++)
         room += all->items[i].holds == 0;
     forecast coming = {{first}, first != TR_NO_GROUP};
-    tr_order ahead = all->order;
+    tr_use_order ahead = all->order;
     for (size_t i = 0; i < 2 * all->count && coming.count < room; i++) {
-        const size_t group = tr_order_guess(&ahead);
+        const size_t group = tr_use_order_guess(&ahead);
         const slot *present = slot_of(all, group);
         if (!foresees(&coming, group) && !(present && present->holds > 0))
             coming.groups[coming.count++] = group;
@@ -197,7 +193,7 @@ static void forget_parents_fetches(tr_slots *all)
 tailrace_status tr_slots_acquire(tr_slots *slots, size_t group, void *stream, char **address)
 {
     forget_parents_fetches(slots);
-    tr_order_learn(&slots->order, group);
+    tr_use_order_learn(&slots->order, group);
     slot *found = slot_of(slots, group);
     if (!found)
         TR_TRY(fetch_now(slots, group, &found));
@@ -264,8 +260,8 @@ static tailrace_status prepare_groups(tr_slots *all, const tailrace_holding *hol
         if (first == TR_NO_GROUP)
             first = i;
         else
-            tr_order_assume(&all->order, all->order.last, i);
-        tr_order_assume(&all->order, tr_order_move(&all->order, i), first);
+            tr_use_order_assume(&all->order, all->order.last, i);
+        tr_use_order_assume(&all->order, tr_use_order_move(&all->order, i), first);
         TR_TRY(all->backend->event_create(TR_EVENT_TIMED, &all->timings[i].began));
         TR_TRY(all->backend->event_create(TR_EVENT_TIMED, &all->timings[i].ended));
         TR_TRY(all->backend->event_create(TR_EVENT_TIMED, &all->timings[i].wanted));

@@ -84,11 +84,7 @@ static tailrace_status plan_and_hold(const tr_scope *scope, tailrace_weights *w,
     const tr_block_request memory = {
         TR_ALLOCATE_DEVICE,
         .bytes = tr_max(w->plan.slots * w->plan.slot_bytes + w->plan.resident_bytes, 1)};
-    tailrace_status status;
-    do
-        status = tr_block_allocate(scope, &memory, &w->memory);
-    while (status == TAILRACE_ERROR_OUT_OF_MEMORY &&
-           tr_pool_make_room(scope, tr_block_charge(scope, &memory), 0));
+    const tailrace_status status = tr_pool_bypass(scope, &memory, &w->memory);
     if (status != TAILRACE_OK) {
         tr_error_prefix("cannot allocate %s for the weights", tr_format_size(memory.bytes).text);
         return status;

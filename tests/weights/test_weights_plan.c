@@ -110,13 +110,13 @@ TEST(a_group_that_comes_twice_in_a_step_has_two_successors)
 {
     static const size_t step[] = {0, 3, 1, 1, 2, 3, 4};
     tr_neighbours neighbours[5];
-    tr_order order = {neighbours, TR_NO_GROUP, 0};
+    tr_use_order order = {neighbours, TR_NO_GROUP, 0};
     for (size_t i = 0; i < TR_COUNT_OF(neighbours); i++)
-        tr_order_assume(&order, i, 0);
+        tr_use_order_assume(&order, i, 0);
     for (size_t i = 0; i < 2 * TR_COUNT_OF(step); i++)
-        tr_order_learn(&order, step[i % TR_COUNT_OF(step)]);
+        tr_use_order_learn(&order, step[i % TR_COUNT_OF(step)]);
     for (size_t i = 0; i < 2 * TR_COUNT_OF(step); i++)
-        assert_int_equal(tr_order_guess(&order), step[i % TR_COUNT_OF(step)]);
+        assert_int_equal(tr_use_order_guess(&order), step[i % TR_COUNT_OF(step)]);
 }
 
 int main(void)
