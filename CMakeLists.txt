@@ -9,6 +9,7 @@ project(tailrace
 
 option(BUILD_TESTING "Build the tests and the simulated driver" ON)
 option(TAILRACE_WERROR "Treat warnings as errors" OFF)
+option(TAILRACE_PORTABLE "Build for other machines: remember no folder of this one" OFF)
 set(TAILRACE_CUDA AUTO CACHE STRING "Use nvcc, for the sort and for machine code: AUTO, ON or OFF")
 set(TAILRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

@@ -168,7 +168,9 @@ static tr_child_end record_and_examine(reports *out, char *const *command)
     const bool stdout_is_data = out->as_json || out->stream != stdout;
     if (tr_recording_run(command, stdout_is_data, &recording)) {
         if (recording.trace_count == 0)
-            tr_cli_error(command[0], "no trace: neither it nor its children started CUDA");
+            tr_cli_error(
+                command[0],
+                "no trace: neither it nor its children started CUDA, or none could be recorded");
         if (!examine_all(out, recording.traces, recording.trace_count) && recording.end.status == 0)
             recording.end.status = TR_EXIT_FAILED;
     }

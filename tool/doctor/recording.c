@@ -21,12 +21,8 @@ static bool find_recorder(char path[PATH_MAX])
                            missing);
     if (!tr_beside_find("libtailrace-recorder.so", path))
         return false;
-    if (!dlopen(path, RTLD_LAZY | RTLD_LOCAL))
-        return TR_CLI_FAIL(
-            NULL,
-            "cannot load the recorder: %s. It needs CUPTI, from the CUDA toolkit or pip's "
-            "nvidia-cuda-cupti: put its folder on LD_LIBRARY_PATH",
-            dlerror());
+    if (!dlopen(path, RTLD_NOW | RTLD_LOCAL))
+        return TR_CLI_FAIL(NULL, "cannot load the recorder: %s", dlerror());
     return true;
 }
 

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include <cupti_activity.h>
+#include <cupti_version.h>
 
 #define COPIES 4000 /* so that several buffers fill */
 #define COPY_NS 8000000
@@ -116,6 +117,12 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t call, con
     return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiGetVersion(uint32_t *version)
+{
+    *version = CUPTI_API_VERSION;
+    return CUPTI_SUCCESS;
+}
+
 /* A stream's handle is its number. */
 CUptiResult cuptiGetStreamIdEx(CUcontext context, CUstream stream, uint8_t per_thread,
                                uint32_t *number)
@@ -138,6 +145,7 @@ SUCCEEDS(cuptiActivityEnableRuntimeApi);
 SUCCEEDS(cuptiActivityGetNumDroppedRecords);
 SUCCEEDS(cuptiActivitySetAttribute);
 SUCCEEDS(cuptiEnableCallback);
+SUCCEEDS(cuptiGetResultString);
 SUCCEEDS(cuptiSetThreadIdType);
 
 static void emit_call(uint32_t call, uint64_t nanoseconds)

@@ -14,7 +14,7 @@ if(TAILRACE_HAVE_CUDA)
   endforeach()
 
   find_path(CUPTI_INCLUDE_DIR cupti_activity.h HINTS ${roots} PATH_SUFFIXES include)
-  # Records change their layout, so the library must be the one that came with the headers.
+  # The recorder does not link it, but looks for it in the same folder when it runs.
   find_library(CUPTI_LIBRARY NAMES cupti libcupti.so.13 libcupti.so.12 NAMES_PER_DIR
     HINTS ${CUPTI_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
   if(NOT CUPTI_INCLUDE_DIR OR NOT CUPTI_LIBRARY)
@@ -32,13 +32,18 @@ endif()
 message(STATUS "Doctor's recorder: with ${CUPTI_LIBRARY}")
 
 add_library(tailrace_recorder MODULE
-  buffers.c operands.c recorder.c records.c sites.c symbols.c trace_file.c tracks.c)
+  buffers.c cupti_library.c operands.c recorder.c records.c sites.c symbols.c trace_file.c tracks.c)
 target_include_directories(tailrace_recorder SYSTEM PRIVATE
   ${CUPTI_INCLUDE_DIR} ${TAILRACE_CUDA_INCLUDE_DIR})
-target_link_libraries(tailrace_recorder PRIVATE tailrace_doctor_base stdc++ ${CUPTI_LIBRARY})
+target_link_libraries(tailrace_recorder PRIVATE tailrace_doctor_base stdc++ ${CMAKE_DL_LIBS})
+set(cupti_folder "")
+if(NOT TAILRACE_PORTABLE)
+  cmake_path(GET CUPTI_LIBRARY PARENT_PATH cupti_folder)
+endif()
+set_source_files_properties(cupti_library.c PROPERTIES
+  COMPILE_DEFINITIONS "TR_CUPTI_FOLDER=\"${cupti_folder}\"")
 target_link_options(tailrace_recorder PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/recorder.map LINKER:-z,nodelete)
 set_target_properties(tailrace_recorder PROPERTIES
   OUTPUT_NAME tailrace-recorder
-  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
-  INSTALL_RPATH_USE_LINK_PATH ON)
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -6,6 +6,7 @@
 
 #include "base/list.h"
 #include "base/util.h"
+#include "tool/doctor/recorder/cupti_library.h"
 #include "tool/doctor/recorder/records.h"
 
 #define BUFFER_BYTES (512 * TR_KIB)
@@ -61,7 +62,7 @@ static void CUPTIAPI take_back(CUcontext context, uint32_t stream, uint8_t *byte
 {
     (void)size;
     size_t lost = 0;
-    cuptiActivityGetNumDroppedRecords(context, stream, &lost);
+    tr_cupti.cuptiActivityGetNumDroppedRecords(context, stream, &lost);
     pthread_mutex_lock(&lock);
     const bool kept = TR_LIST_ADD(filled, (buffer){bytes, used});
     pthread_mutex_unlock(&lock);
@@ -76,8 +77,9 @@ CUptiResult tr_buffers_register(void)
         recycle((buffer){.bytes = make_buffer()});
     uint8_t is_zeroed = 1;
     size_t size = sizeof is_zeroed;
-    cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &is_zeroed);
-    return cuptiActivityRegisterCallbacks(lend, take_back);
+    tr_cupti.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size,
+                                       &is_zeroed);
+    return tr_cupti.cuptiActivityRegisterCallbacks(lend, take_back);
 }
 
 void tr_buffers_write(FILE *file)
@@ -90,7 +92,8 @@ void tr_buffers_write(FILE *file)
     for (size_t i = 0; i < batch.count; i++) {
         const buffer one = batch.items[i];
         CUpti_Activity *record = NULL;
-        while (file && cuptiActivityGetNextRecord(one.bytes, one.used, &record) == CUPTI_SUCCESS)
+        while (file &&
+               tr_cupti.cuptiActivityGetNextRecord(one.bytes, one.used, &record) == CUPTI_SUCCESS)
             tr_records_write(record, file);
         recycle(one);
     }

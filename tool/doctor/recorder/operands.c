@@ -3,9 +3,8 @@
 #include <inttypes.h>
 #include <pthread.h>
 
-#include <cupti.h>
-
 #include "tool/doctor/index.h"
+#include "tool/doctor/recorder/cupti_library.h"
 
 typedef struct operands {
     uint32_t correlation;
@@ -26,8 +25,8 @@ static uint32_t number_of(CUstream stream, bool per_thread, CUcontext context)
     }
     /* Any other stream may belong to a context that is not the current one. */
     uint32_t number;
-    const CUptiResult result =
-        cuptiGetStreamIdEx(stream ? NULL : context, stream, per_thread && !stream, &number);
+    const CUptiResult result = tr_cupti.cuptiGetStreamIdEx(stream ? NULL : context, stream,
+                                                           per_thread && !stream, &number);
     return result == CUPTI_SUCCESS ? number : TR_NONE;
 }
 

@@ -7,12 +7,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include <cupti_version.h>
-
 #include "base/options.h"
 #include "base/thread.h"
 #include "base/util.h"
 #include "tool/doctor/recorder/buffers.h"
+#include "tool/doctor/recorder/cupti_library.h"
 #include "tool/doctor/recorder/operands.h"
 #include "tool/doctor/recorder/records.h"
 #include "tool/doctor/recorder/sites.h"
@@ -50,7 +49,7 @@ static bool check(const char *what, CUptiResult result)
 {
     const char *name = "an unknown error";
     if (result != CUPTI_SUCCESS) {
-        cuptiGetResultString(result, &name);
+        tr_cupti.cuptiGetResultString(result, &name);
         complain(what, name);
     }
     return result == CUPTI_SUCCESS;
@@ -98,7 +97,7 @@ static bool flush(bool is_last)
     /* Until there is a context, cuInit may still be running. */
     if (goes_on && atomic_load(&has_context)) {
         devices_written = devices_written || tr_records_write_devices();
-        cuptiActivityFlushAll(is_last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+        tr_cupti.cuptiActivityFlushAll(is_last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
         FILE *file = tr_trace_file_begin();
         tr_buffers_write(file);
         if (file) {
@@ -132,15 +131,10 @@ static void finish(void)
 /* A framework makes several queries for each launch, and each would cost as much to record. */
 static void mute(CUpti_CallbackDomain domain, CUpti_CallbackId call)
 {
-#if CUPTI_API_VERSION >= 26 /* 12.8 */
-    if (domain == CUPTI_CB_DOMAIN_RUNTIME_API)
-        cuptiActivityEnableRuntimeApi(call, 0);
-    else
-        cuptiActivityEnableDriverApi(call, 0);
-#else
-    (void)domain;
-    (void)call;
-#endif
+    if (domain == CUPTI_CB_DOMAIN_RUNTIME_API && tr_cupti.cuptiActivityEnableRuntimeApi)
+        tr_cupti.cuptiActivityEnableRuntimeApi(call, 0);
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API && tr_cupti.cuptiActivityEnableDriverApi)
+        tr_cupti.cuptiActivityEnableDriverApi(call, 0);
 }
 
 static void choose_calls(CUpti_SubscriberHandle subscriber, CUpti_CallbackDomain domain)
@@ -154,21 +148,22 @@ static void choose_calls(CUpti_SubscriberHandle subscriber, CUpti_CallbackDomain
         if (kind == TR_KIND_OTHER)
             mute(domain, call);
         else if (needs_site(kind) || tr_operands_needed(kind))
-            cuptiEnableCallback(1, subscriber, domain, call);
+            tr_cupti.cuptiEnableCallback(1, subscriber, domain, call);
     }
 }
 
 static bool start_cupti(void)
 {
     CUpti_SubscriberHandle subscriber;
-    if (!check("cuptiSubscribe", cuptiSubscribe(&subscriber, on_call, NULL)) ||
-        !check("cuptiEnableCallback", cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
-                                                          CUPTI_CBID_RESOURCE_CONTEXT_CREATED)) ||
+    if (!check("cuptiSubscribe", tr_cupti.cuptiSubscribe(&subscriber, on_call, NULL)) ||
+        !check("cuptiEnableCallback",
+               tr_cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                                            CUPTI_CBID_RESOURCE_CONTEXT_CREATED)) ||
         !check("cuptiActivityRegisterCallbacks", tr_buffers_register()))
         return false;
-    cuptiSetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
+    tr_cupti.cuptiSetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
     for (size_t i = 0; i < TR_COUNT_OF(recorded_kinds); i++) {
-        if (!check("cuptiActivityEnable", cuptiActivityEnable(recorded_kinds[i])))
+        if (!check("cuptiActivityEnable", tr_cupti.cuptiActivityEnable(recorded_kinds[i])))
             return false;
     }
     choose_calls(subscriber, CUPTI_CB_DOMAIN_RUNTIME_API);
@@ -178,6 +173,12 @@ static bool start_cupti(void)
 
 static void start(void)
 {
+    if (!tr_cupti_load()) {
+        complain("CUPTI 12 or 13 was not found",
+                 "pip install nvidia-cuda-cupti (for CUDA 12, nvidia-cuda-cupti-cu12), or put "
+                 "the toolkit's on LD_LIBRARY_PATH");
+        return;
+    }
     const char *folder = tr_options_get()->trace_dir;
     if (!tr_trace_file_open(*folder ? folder : ".")) {
         complain("cannot create its trace", strerror(errno));

@@ -8,6 +8,7 @@
 
 #include "tool/common/json.h"
 #include "tool/common/link.h"
+#include "tool/doctor/recorder/cupti_library.h"
 #include "tool/doctor/recorder/symbols.h"
 #include "tool/doctor/recorder/trace_file.h"
 #include "tool/doctor/recorder/tracks.h"
@@ -119,7 +120,7 @@ static void write_memset(const CUpti_ActivityMemset4 *fill, FILE *file)
 const char *tr_records_call_name(CUpti_CallbackDomain domain, CUpti_CallbackId call)
 {
     const char *name = NULL;
-    return cuptiGetCallbackName(domain, call, &name) == CUPTI_SUCCESS && name ? name : "";
+    return tr_cupti.cuptiGetCallbackName(domain, call, &name) == CUPTI_SUCCESS && name ? name : "";
 }
 
 static void write_call(const CUpti_ActivityAPI *call, FILE *file)
