@@ -47,6 +47,7 @@ typedef struct tailrace_rows_copy {
  * place, one arrives whole; which one is not specified. The destination must share no byte with the
  * source or the indices, whichever rows are chosen. A capturing stream is refused with
  * TAILRACE_ERROR_UNSUPPORTED. A copy may run kernels, and take up to 64 MiB from the device's pool.
+ * One that needs a kernel is refused in the same way for memory of another context on that GPU.
  *
  * An index out of range fails with TAILRACE_ERROR_BAD_INDEX, and the message names it. Nothing
  * outside the arrays is touched, even if indices change during the call. Indices on the host are

@@ -214,17 +214,27 @@ static inline bool tr_device_lacks_io_coherence(const tailrace_device_info *devi
            device->compute_major * 10 + device->compute_minor < 72;
 }
 
-/* A kernel cannot reach another GPU's memory, nor another context's, though a copy can. */
-static inline bool tr_kernel_reaches(const tr_scope *scope, tr_place place)
-{
-    return place.space == TR_SPACE_MANAGED ||
-           (place.space == TR_SPACE_DEVICE && place.device == scope->device &&
-            (!place.context || place.context == scope->context));
-}
-
 static inline bool tr_space_is_host(tr_space space)
 {
     return space == TR_SPACE_PAGEABLE || space == TR_SPACE_PINNED;
+}
+
+static inline bool tr_is_on_other_gpu(const tr_scope *scope, tr_place place)
+{
+    return place.space == TR_SPACE_DEVICE && place.device != scope->device;
+}
+
+/* Device memory of another GPU, or of another context on this one. */
+static inline bool tr_is_elsewhere(const tr_scope *scope, tr_place place)
+{
+    return tr_is_on_other_gpu(scope, place) ||
+           (place.space == TR_SPACE_DEVICE && place.context && place.context != scope->context);
+}
+
+/* A kernel cannot reach memory that is elsewhere, though a copy can. */
+static inline bool tr_kernel_reaches(const tr_scope *scope, tr_place place)
+{
+    return !tr_space_is_host(place.space) && !tr_is_elsewhere(scope, place);
 }
 
 /* CUDA's handles for its two default streams. NULL means the first. */

@@ -105,8 +105,7 @@ static tailrace_status make_plan(const tr_copy_call *call, tr_copy_plan *plan)
 
 tailrace_status tr_await_other_gpu(const tr_scope *scope, tr_place place, void *stream)
 {
-    if (place.space != TR_SPACE_DEVICE || place.device == scope->device ||
-        !tr_stream_is_default(stream))
+    if (!tr_is_on_other_gpu(scope, place) || !tr_stream_is_default(stream))
         return TAILRACE_OK;
     tr_scope other;
     TR_TRY(tr_enter_device(place.device, &other));

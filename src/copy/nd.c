@@ -34,15 +34,12 @@ static tailrace_status locate_ends(const nd_call *call, const tr_nd *nd, tr_plac
     return tr_range_locate(call->scope, src.start, src.bytes, "source", &places[TR_SRC]);
 }
 
-static bool is_on_other_gpu(const nd_call *call, tr_place place)
-{
-    return place.space == TR_SPACE_DEVICE && place.device != call->scope->device;
-}
-
 static bool kernel_reaches(const nd_call *call, const tr_place places[2])
 {
-    return !tr_space_is_host(places[TR_DST].space) && !is_on_other_gpu(call, places[TR_DST]) &&
-           !tr_space_is_host(places[TR_SRC].space) && !is_on_other_gpu(call, places[TR_SRC]);
+    return !tr_space_is_host(places[TR_DST].space) &&
+           !tr_is_on_other_gpu(call->scope, places[TR_DST]) &&
+           !tr_space_is_host(places[TR_SRC].space) &&
+           !tr_is_on_other_gpu(call->scope, places[TR_SRC]);
 }
 
 // NOLINTBEGIN(misc-no-recursion): each half has an end on the host, and so recurses no further.
@@ -104,7 +101,7 @@ static tailrace_status copy_slice(const nd_call *call, const tr_nd *nd, const tr
         return copy_through_temporary(&(nd_call){call->scope, call->stream, NULL}, nd, false);
     if (tr_space_is_host(far.space))
         return move_on_host(call, nd);
-    if (is_on_other_gpu(call, far))
+    if (tr_is_on_other_gpu(call->scope, far))
         return cross_to_other_gpu(call, nd, host, far.device);
     return tr_nd_cross(call->scope, nd, host, call->stream);
 }

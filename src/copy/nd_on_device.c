@@ -1,4 +1,5 @@
-/* Moving a strided array within one device: by a kernel or, where that cannot load, by the driver's
+/* Moving a strided array within one device: by a kernel or, where that cannot load or cannot reach
+ * another context's memory, by the driver's
  * own copies. */
 #include "copy/nd_loops.h"
 
@@ -67,7 +68,13 @@ tailrace_status tr_nd_move_on_device(const tr_scope *scope, const tr_nd *nd, voi
 {
     tr_nd sorted = *nd;
     tr_nd_sort(&sorted, TR_DST);
-    const tailrace_status status = move_by_kernel(&sorted, stream);
+    tr_place dst;
+    tr_place src;
+    TR_TRY(scope->backend->locate(nd->start[TR_DST], &dst));
+    TR_TRY(scope->backend->locate(nd->start[TR_SRC], &src));
+    const tailrace_status status = tr_is_elsewhere(scope, dst) || tr_is_elsewhere(scope, src)
+                                       ? TAILRACE_ERROR_UNSUPPORTED
+                                       : move_by_kernel(&sorted, stream);
     return status == TAILRACE_ERROR_UNSUPPORTED ? move_by_driver(scope->backend, &sorted, stream)
                                                 : status;
 }

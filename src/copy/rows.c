@@ -103,11 +103,6 @@ typedef struct places {
     tr_rows for_kernel; /* a start is NULL if a kernel cannot reach that array */
 } places;
 
-static bool is_on_other_gpu(const tr_scope *scope, tr_place place)
-{
-    return place.space == TR_SPACE_DEVICE && place.device != scope->device;
-}
-
 static tailrace_status locate_end(const tr_scope *scope, tr_end which, places *found)
 {
     const tr_rows *rows = &found->for_kernel;
@@ -136,8 +131,8 @@ static bool kernel_reaches(const tr_scope *scope, const places *found)
     return found->for_kernel.dst.start && found->for_kernel.src.start &&
            !(tr_space_is_host(found->arrays[TR_DST].space) &&
              tr_space_is_host(found->arrays[TR_SRC].space)) &&
-           !is_on_other_gpu(scope, found->arrays[TR_DST]) &&
-           !is_on_other_gpu(scope, found->arrays[TR_SRC]);
+           !tr_is_elsewhere(scope, found->arrays[TR_DST]) &&
+           !tr_is_elsewhere(scope, found->arrays[TR_SRC]);
 }
 
 /* Checks an end's indices, unless a kernel is to. Those on a GPU are fetched first, into memory
@@ -194,6 +189,18 @@ static tailrace_status relay(const tr_rows_call *call, const tr_rows *rows, cons
     return status;
 }
 
+/* Only dense rows whose other end is the host's can do without a kernel. */
+static tailrace_status refuse_other_context(const tr_scope *scope, tr_rows *rows,
+                                            const places *found, tr_end end)
+{
+    if (!tr_is_elsewhere(scope, found->arrays[end]) ||
+        (tr_rows_are_dense(tr_rows_at(rows, end), rows->width) &&
+         tr_space_is_host(found->arrays[tr_other_end(end)].space)))
+        return TAILRACE_OK;
+    return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED,
+                   "the %s is memory of another context: use a stream of that one", end_names[end]);
+}
+
 static tailrace_status move_rows(const tr_rows_call *call, tr_rows *rows, const places *found)
 {
     const tr_place dst = found->arrays[TR_DST];
@@ -208,9 +215,11 @@ static tailrace_status move_rows(const tr_rows_call *call, tr_rows *rows, const 
         return tr_rows_move_on_host(call, rows);
     if (dst.space == TR_SPACE_DEVICE && src.space == TR_SPACE_DEVICE && dst.device != src.device)
         return relay(call, rows, found);
-    if (is_on_other_gpu(call->scope, dst) || is_on_other_gpu(call->scope, src))
+    if (tr_is_on_other_gpu(call->scope, dst) || tr_is_on_other_gpu(call->scope, src))
         return copy_on_gpu(call, rows, dst.space == TR_SPACE_DEVICE ? dst.device : src.device,
                            call->meter);
+    TR_TRY(refuse_other_context(call->scope, rows, found, TR_DST));
+    TR_TRY(refuse_other_context(call->scope, rows, found, TR_SRC));
     return tr_rows_cross(call, rows, tr_space_is_host(dst.space) ? TR_DST : TR_SRC);
 }
 
@@ -224,7 +233,7 @@ static tailrace_status copy_rows(tr_rows_call *call, const tr_rows *rows)
     const bool by_kernel = kernel_reaches(scope, &found);
     for (tr_end each = TR_DST; each <= TR_SRC; each++) {
         const tr_place list = found.lists[each];
-        const bool stays = by_kernel && !is_on_other_gpu(scope, list);
+        const bool stays = by_kernel && !tr_is_elsewhere(scope, list);
         call->indices_on_gpu[each] = stays && !tr_space_is_host(list.space);
         call->only_enqueues &= stays;
     }

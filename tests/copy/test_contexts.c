@@ -54,6 +54,65 @@ PROCESS_TEST(a_programs_own_contexts_are_used_and_may_be_destroyed)
     assert_false(active);
 }
 
+/* Memory of a new context, which is left alive but not current. */
+static char *alloc_in_another_context(size_t bytes)
+{
+    void *ours = start_cuda();
+    void *other = NULL;
+    assert_cu(cuCtxCreate_v2(&other, 0, 0));
+    char *memory = device_alloc(bytes);
+    assert_cu(cuCtxSetCurrent(ours));
+    return memory;
+}
+
+static void assert_no_kernel_ran(void)
+{
+    if (sim_find())
+        assert_int_equal(sim_find()->calls("cuLaunchKernel"), 0);
+}
+
+PROCESS_TEST(no_kernel_moves_a_strided_array_of_another_context)
+{
+    char *theirs = alloc_in_another_context(6);
+    char *ours = device_alloc(6);
+    const size_t shape[] = {2, 3};
+    const ptrdiff_t transposed[] = {1, 2};
+    const tailrace_nd_range up = {theirs, "abcdef", 1, 2, shape, transposed, NULL};
+    assert_ok(tailrace_memcpy_nd(&up, 1, NULL));
+    const tailrace_nd_range across = {ours, theirs, 1, 2, shape, NULL, transposed};
+    assert_ok(tailrace_memcpy_nd(&across, 1, NULL));
+    check_device_holds(theirs, "adbecf", 6);
+    check_device_holds(ours, "abcdef", 6);
+    assert_no_kernel_ran();
+}
+
+PROCESS_TEST(rows_of_another_context_are_copied_only_without_a_kernel)
+{
+    char *theirs = alloc_in_another_context(4);
+    const int32_t indices[] = {1, 0};
+    tailrace_rows_copy copy = {sizeof copy,
+                               .width = 2,
+                               .count = 2,
+                               .dst = theirs,
+                               .dst_rows = 2,
+                               .src = "abcd",
+                               .src_rows = 2,
+                               .src_indices = indices,
+                               .src_index_bytes = sizeof *indices};
+    assert_ok(tailrace_memcpy_rows(&copy, NULL));
+    check_device_holds(theirs, "cdab", 4);
+
+    copy.dst_indices = indices;
+    copy.dst_index_bytes = sizeof *indices;
+    assert_fails(tailrace_memcpy_rows(&copy, NULL), TAILRACE_ERROR_UNSUPPORTED,
+                 "destination is memory of another context");
+    copy.src = theirs;
+    copy.dst = device_alloc(4);
+    assert_fails(tailrace_memcpy_rows(&copy, NULL), TAILRACE_ERROR_UNSUPPORTED,
+                 "source is memory of another context");
+    assert_no_kernel_ran();
+}
+
 PROCESS_TEST(a_stream_of_another_gpu_takes_the_copy_there)
 {
     int count = 0;
@@ -149,6 +208,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_thread_without_a_context_is_left_without),
         cmocka_unit_test(a_programs_own_contexts_are_used_and_may_be_destroyed),
+        cmocka_unit_test(no_kernel_moves_a_strided_array_of_another_context),
+        cmocka_unit_test(rows_of_another_context_are_copied_only_without_a_kernel),
         cmocka_unit_test(a_stream_of_another_gpu_takes_the_copy_there),
         cmocka_unit_test(after_a_reset_old_objects_say_so_and_new_work_runs),
         cmocka_unit_test(first_use_leaves_another_threads_capture_valid),
