@@ -35,7 +35,8 @@ class Found(NamedTuple):
 
 class _Lookup:
     def __init__(self, file: TensorFile, path: Path, model: Any) -> None:
-        if file.npy or not file.seekable:
+        # Only in safetensors does every tensor lie as it does in memory.
+        if file.handle is None or file.npy or not file.seekable:
             raise UnsupportedError(f"{os.fsdecode(path)} is no safetensors file, index or folder")
         self._stored = {stored.name: stored for stored in file.stored}
         self._mappings: dict[str, mmap.mmap] = {}

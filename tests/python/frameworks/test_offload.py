@@ -522,6 +522,14 @@ def test_a_wrong_checkpoint_is_named_before_the_first_pass():
         assert all(p.is_meta for p in model.parameters())
 
 
+def test_a_checkpoint_whose_tensors_may_have_strides_is_refused():
+    state = Stack().state_dict()
+    state["blocks.0.linear.weight"] = state["blocks.0.linear.weight"].T.contiguous().T
+    torch.save(state, "pytorch_model.bin")
+    with pytest.raises(tailrace.UnsupportedError, match="is no safetensors file"):
+        offload(on_meta(Stack), weights="pytorch_model.bin")
+
+
 def test_a_checkpoint_may_be_replaced_but_not_rewritten():
     resident = Stack().to(DEVICE)
     for name in "ab":
