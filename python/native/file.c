@@ -1,4 +1,4 @@
-/* Open files, for the rows that `map` reads and writes outside its pipeline. */
+/* Open files, and the rows that `map` writes outside its pipeline. */
 #include "native.h"
 
 #define FILE_CAPSULE "tailrace.file"
@@ -23,31 +23,6 @@ PyObject *tr_py_from_file(tailrace_file *file, bool owned)
     if (!capsule && owned)
         tailrace_file_close(file);
     return capsule;
-}
-
-TR_PY_FUNCTION(file_read)
-{
-    int device;
-    void *stream;
-    tailrace_file_range first;
-    Py_ssize_t count;
-    size_t pitch;
-    if (!PyArg_ParseTuple(args, "iO&O&KO&O&nO&", &device, tr_py_to_address, &stream, tr_py_to_file,
-                          &first.file, &first.offset, tr_py_to_address, &first.address,
-                          tr_py_to_size, &first.bytes, &count, tr_py_to_size, &pitch))
-        return NULL;
-    tailrace_file_range *ranges = tr_py_new(count, sizeof *ranges);
-    if (!ranges)
-        return NULL;
-    for (size_t i = 0; i < (size_t)count; i++)
-        ranges[i] = (tailrace_file_range){first.file, first.offset + i * pitch,
-                                          (char *)first.address + i * first.bytes, first.bytes};
-    tr_py_call call;
-    const tailrace_batch_options options = tr_py_batch_options(&call, stream);
-    const bool ok =
-        TR_PY_RUN(&call, device, tailrace_file_read_batch(ranges, (size_t)count, &options));
-    PyMem_Free(ranges);
-    return ok ? Py_NewRef(Py_None) : NULL;
 }
 
 TR_PY_FUNCTION(file_write)
@@ -90,7 +65,6 @@ TR_PY_FUNCTION(file_close)
 PyMethodDef tr_py_file_methods[] = {
     TR_PY_METHOD(file_close),
     TR_PY_METHOD(file_commit),
-    TR_PY_METHOD(file_read),
     TR_PY_METHOD(file_write),
     {0},
 };

@@ -10,7 +10,6 @@ import contextlib
 import dataclasses
 import itertools
 import math
-import operator
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -23,9 +22,11 @@ from tailrace._array import Array, host_like
 from tailrace._errors import InvalidArgumentError, UnsupportedTypeError
 from tailrace._frameworks import Maker, check_framework, current_stream
 from tailrace._load import Path, open_tensors
+from tailrace._memory import bytes_in, positive
 from tailrace._protocols import framework_of, view_of
 from tailrace._save import check_suffix, describe
-from tailrace._streams import DEFAULT, Stream, choose_device, has_gpu
+from tailrace._stored import Stored, read_parts
+from tailrace._streams import Stream, choose_device, has_gpu
 from tailrace._view import View, dense_strides
 
 # The chunk whose result tells what the output is to be.
@@ -52,6 +53,7 @@ class _End:
     file: object = None
     offset: int = 0  # of the first row in the file
     swapped: bool = False  # the file is big-endian, and the function gets native values
+    stored: Stored | None = None  # a source file's array, read as its bytes are
 
     @property
     def row_bytes(self) -> int:
@@ -66,25 +68,12 @@ class _End:
         start = self.offset if self.file else self.view.address
         return self.row_bytes, start + row * self.row_bytes, self.file
 
-    def rows(self, first: int, count: int, stream: Stream) -> View:
+    def rows(self, first: int, count: int) -> View:
         """Those of a file are read into the host's memory."""
         part = self.view.rows(first, count)
-        if not self.file or not part.nbytes:
-            return part
-        fortran = not self.view.is_dense()
-        part = host_like(part, fortran)
-        step = self.view.dtype.itemsize if fortran else self.row_bytes
-        run = count * step  # in Fortran order, each column is a run of its own
-        _native.file_read(
-            stream.device,
-            stream.handle,
-            self.file,
-            self.offset + first * step,
-            part.address,
-            run,
-            part.nbytes // run,
-            self.view.shape[0] * step,
-        )
+        if self.stored and part.nbytes:
+            part = host_like(part, self.stored.fortran)
+            read_parts([(self.stored.sliced(slice(first, first + count)), part)], None)
         return part
 
 
@@ -105,15 +94,17 @@ def _source(thing: Any, name: str, files: contextlib.ExitStack) -> _End:
     if not _is_path(thing):
         return _End(name, view_of(thing, None, name))
     file = files.enter_context(open_tensors(thing))
-    if not file.npy:
+    if file.handle is None or not file.npy:
         raise InvalidArgumentError(f"{os.fsdecode(thing)} is not a .npy file")
-    shape, dtype = file.stored[0].shape_and_dtype()
-    view = View(None, 0, shape, dense_strides(shape, dtype.itemsize, file.stored[0].fortran), dtype)
+    stored = file.stored[0]
+    shape, dtype = stored.shape_and_dtype()
+    view = View(None, 0, shape, stored.strides_in_file(), dtype)
     if file.seekable or view.is_dense():
-        return _End(name, view, *_native.npy_locate(file.handle))
+        raw = stored._replace(swap_unit=0)
+        return _End(name, view, stored.source.handle, stored.offset, stored.swap_unit > 0, raw)
     # In Fortran order no row is complete before a pipe has ended.
     view = host_like(view, fortran=True)
-    _native.tensors_read(choose_device(None, None), DEFAULT, file.handle, [(0, view.address)])
+    read_parts([(stored, view)], None)
     return _End(name, view)
 
 
@@ -205,7 +196,7 @@ class _Run:
             return [
                 dataclasses.replace(end.view.rows(first, count), address=next(given))
                 if end.piped
-                else end.rows(first, count, self.stream)
+                else end.rows(first, count)
                 for end in ends
             ]
 
@@ -259,7 +250,7 @@ class _Run:
 
     def first_chunk(self, count: int, wanted: Any, files: contextlib.ExitStack) -> Any:
         """Makes the outputs that do not exist yet, like the function's result, and gives them."""
-        returned = self.call([end.rows(0, count, self.stream) for end in self.sources])
+        returned = self.call([end.rows(0, count) for end in self.sources])
         results = _named(returned, "fn's result")
         several = isinstance(returned, tuple | list)
         given = _named(wanted, "out") or [(None, "the output")] * len(results)
@@ -327,11 +318,8 @@ def map(
     check_framework(framework)
     if not callable(fn):
         raise TypeError(f"fn is of type {type(fn).__name__}, which cannot be called")
-    budget = _native.parse_size(device_memory) if isinstance(device_memory, str) else device_memory
-    for name, value in (("chunk_rows", chunk_rows), ("device_memory", budget)):
-        if value is not None and not 0 < operator.index(value) <= sys.maxsize:
-            raise InvalidArgumentError(f"{name} must be positive, and fit 63 bits; not {value}")
-    chunk_rows, budget = int(chunk_rows or 0), int(budget or 0)
+    budget = 0 if device_memory is None else bytes_in(device_memory, "device_memory")
+    chunk_rows = 0 if chunk_rows is None else positive(chunk_rows, "chunk_rows")
 
     with contextlib.ExitStack() as files:
         sources = [_source(thing, name, files) for thing, name in _named(src, "src")]

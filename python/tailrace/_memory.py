@@ -2,6 +2,7 @@
 
 import operator
 import os
+import sys
 import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple, SupportsIndex
@@ -11,6 +12,19 @@ from tailrace._errors import InvalidArgumentError
 from tailrace._frameworks import Maker
 from tailrace._streams import choose_device
 from tailrace._transfer import release_finished
+
+
+def positive(value: SupportsIndex, name: str, or_zero: bool = False) -> int:
+    number = operator.index(value)
+    if not (0 if or_zero else 1) <= number <= sys.maxsize:
+        wanted = "positive or 0" if or_zero else "positive"
+        raise InvalidArgumentError(f"{name} must be {wanted}, and fit 63 bits; not {number}")
+    return number
+
+
+def bytes_in(size: int | str, name: str, or_zero: bool = False) -> int:
+    """Of a number, or of a text such as "8G"."""
+    return positive(_native.parse_size(size) if isinstance(size, str) else size, name, or_zero)
 
 
 def empty(

@@ -15,9 +15,11 @@ version: str
 
 # An array's address, rows and pitch; then the address of its indices, or 0, and the size of one.
 RowsEnd: TypeAlias = tuple[int, int, int, int, int]
-# Changed: tensors_open. The rest is new. Nothing goes.
+# A stored tensor's name, type, descr, shape, Fortran order, file's number, offset and swap unit.
 Listed = tuple[str, str, str | None, _Ints, bool, int, int, int]
 
+# The file, offset, address, element's size and swap unit; then, for a slice or a cast, the dtype in
+# memory and in the file, the shape, and the strides in memory and in the file.
 FileArray = tuple[object, ...]
 # The address or 0, the size, the file or None, the offset, and the dtype's name.
 WeightRange = tuple[int, int, object, int, str]
@@ -104,19 +106,6 @@ def npy_locate(tensors: object, /) -> tuple[object, int, bool]:
 
 def npy_create(path: bytes, tensor: Tensor, durable: bool, /) -> tuple[object, int]:
     """A new file that has its header and room for the data, and the offset of the data."""
-
-def file_read(
-    device: int,
-    stream: int,
-    file: object,
-    offset: int,
-    address: int,
-    size: int,
-    count: int,
-    pitch: int,
-    /,
-) -> None:
-    """Reads `count` runs of `size` bytes, which start `pitch` apart, into dense memory."""
 
 def file_write(
     device: int, stream: int, file: object, offset: int, address: int, size: int, /
@@ -256,7 +245,6 @@ def weights_describe(
 ) -> tuple[str, list[int], int, int, int, int, int, int, int, float, float]:
     """The fields of `tailrace_weights_info`, less `slots`."""
 
-# New in native/snapshot.c. No old function goes.
 def snapshot_start(
     device: int,
     stream: int,

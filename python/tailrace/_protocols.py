@@ -25,6 +25,16 @@ def framework_of(array: object) -> str | None:
     return None
 
 
+def is_plain_tensor(thing: Any) -> bool:
+    """Whether it is a tensor or a parameter of PyTorch's that is no more than strided elements."""
+    torch = sys.modules["torch"]
+    return (
+        type(thing) in (torch.Tensor, torch.nn.Parameter)
+        and thing.layout == torch.strided
+        and not (thing.is_nested or thing.is_quantized)
+    )
+
+
 def _is_dlpack_capsule(thing: object) -> bool:
     return type(thing).__name__ == "PyCapsule" and "dltensor" in repr(thing)
 

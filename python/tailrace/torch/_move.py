@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 
 from tailrace import _dtypes
-from tailrace._protocols import view_of
+from tailrace._protocols import is_plain_tensor, view_of
 from tailrace._read_ahead import Key, Prepared, ReadAhead
 from tailrace._streams import Stream, has_gpu
 
@@ -19,13 +19,13 @@ _FREE_LATER_BYTES = 64 << 20
 
 def is_plain(tensor: Any) -> bool:
     """Whether a copy of its elements is all that its `.to(device)` would make."""
-    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+    if not is_plain_tensor(tensor):
         return False
     try:
         _dtypes.from_torch(tensor.dtype)
     except TypeError:
         return False
-    return tensor.layout == torch.strided and not tensor.is_nested
+    return True
 
 
 def crosses_the_link(source: torch.device, target: torch.device) -> bool:

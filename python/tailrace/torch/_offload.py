@@ -3,8 +3,6 @@
 import contextlib
 import enum
 import functools
-import operator
-import sys
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn
@@ -14,6 +12,7 @@ import torch
 from tailrace import _native
 from tailrace._errors import InvalidArgumentError, UnsupportedError
 from tailrace._load import Path, open_tensors
+from tailrace._memory import bytes_in
 from tailrace._streams import device_number, has_gpu
 from tailrace.torch._offload_blocks import Grouping, can_stream, find_blocks
 from tailrace.torch._offload_checkpoint import Found, find_in_checkpoint, members
@@ -61,12 +60,7 @@ class _Group(NamedTuple):
 
 
 def _size(value: int | str | None, name: str) -> int | None:
-    if value is None:
-        return None
-    size = _native.parse_size(value) if isinstance(value, str) else operator.index(value)
-    if not 0 <= size <= sys.maxsize:
-        raise InvalidArgumentError(f"{name} is a number of bytes, not {value!r}")
-    return size
+    return None if value is None else bytes_in(value, name, or_zero=True)
 
 
 def _mib(size: int) -> str:

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from tailrace._protocols import is_plain_tensor
+
 # A block is at most this fraction of the budget, which then has room for three slots.
 _BUDGET_SHARE = 4
 # It is also a small part of the model, since whatever the slots take must be copied in each pass.
@@ -20,9 +22,9 @@ class Grouping(NamedTuple):
 
 def can_stream(module: Any, parameter: Any) -> bool:
     """Whether the parameter is no more than dense bytes, which its module only reads."""
-    if type(parameter) is not torch.nn.Parameter or parameter.layout != torch.strided:
+    if type(parameter) is not torch.nn.Parameter or not is_plain_tensor(parameter):
         return False
-    if parameter.is_quantized or parameter.is_nested or parameter.is_conj() or parameter.is_neg():
+    if parameter.is_conj() or parameter.is_neg():
         return False
     # cuDNN moves a recurrent layer's weights, and an embedding with a largest norm scales its own.
     if isinstance(module, torch.nn.RNNBase) or getattr(module, "max_norm", None) is not None:

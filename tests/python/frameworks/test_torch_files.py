@@ -254,3 +254,9 @@ def test_a_newer_pickle_protocol_is_not_called_damage(framework):
     torch.save({"w": torch.ones(2)}, "m.pt", pickle_protocol=4)
     with pytest.raises(tailrace.UnsupportedError, match=r"m\.pt: .*pickle_protocol"):
         tailrace.load("m.pt", framework)
+
+
+def test_map_takes_no_file_of_one_tensor_for_a_npy_file():
+    torch.save(torch.ones(4, 3), "one.pt")
+    with pytest.raises(tailrace.InvalidArgumentError, match=r"one\.pt is not a \.npy file"):
+        tailrace.map(lambda x: x, "one.pt")
