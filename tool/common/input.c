@@ -11,8 +11,6 @@
 #include "tool/common/cli.h"
 #include "tool/common/progress.h"
 
-static atomic_bool file_read_failed;
-
 bool tr_input_open(const char *path, tr_input *input)
 {
     const bool is_stdin = strcmp(path, "-") == 0;
@@ -35,18 +33,10 @@ void tr_input_close(tr_input *input)
 
 bool tr_input_read(tr_input *input, void *dst, size_t bytes, size_t *got)
 {
-    if (!tr_cli_check(NULL, tr_file_read_host(input->file, input->offset, dst, bytes, got))) {
-        if (input->is_file)
-            atomic_store(&file_read_failed, true);
+    if (!tr_cli_check(NULL, tr_file_read_host(input->file, input->offset, dst, bytes, got)))
         return false;
-    }
     input->offset += *got;
     return true;
-}
-
-bool tr_input_has_failed(void)
-{
-    return atomic_load(&file_read_failed);
 }
 
 static tailrace_status create_in_memory(const char *name, tailrace_file **file)

@@ -21,9 +21,6 @@ void tr_input_close(tr_input *input);
 /* Reads the next `bytes`, or fewer if the input ends. A file that has shrunk is an error. */
 bool tr_input_read(tr_input *input, void *dst, size_t bytes, size_t *got);
 
-/* Whether such a read of a file has failed. Whatever was made from it is then too short. */
-bool tr_input_has_failed(void);
-
 /* Replaces a pipe by a file with no name that holds its rest, as far as one byte past `expected`.
  * The file is in `folder`, or in memory if that is NULL, and grows only as data comes. */
 bool tr_input_spool(tr_input *input, size_t expected, const char *folder, size_t memory_bytes);

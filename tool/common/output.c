@@ -7,7 +7,6 @@
 
 #include "file/file.h"
 #include "tool/common/cli.h"
-#include "tool/common/input.h"
 
 static tr_temporary temporary = {.folder = -1};
 
@@ -66,8 +65,7 @@ bool tr_output_write(tr_output *output, const void *data, size_t bytes)
 
 bool tr_output_commit(tr_output *output)
 {
-    return !tr_input_has_failed() &&
-           tr_output_check(tailrace_file_commit(output->file, output->durable));
+    return tr_output_check(tailrace_file_commit(output->file, output->durable));
 }
 
 void tr_output_close(tr_output *output)

@@ -28,7 +28,7 @@ bool tr_output_write(tr_output *output, const void *data, size_t bytes);
 /* As tr_cli_check, for a call whose message names its file. */
 bool tr_output_check(tailrace_status status);
 
-/* Gives the file its name, unless a read of the input file has failed. */
+/* Gives the file its name. */
 bool tr_output_commit(tr_output *output);
 
 /* Drops a file that was not committed. */

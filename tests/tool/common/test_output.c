@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "support/support.h"
-#include "tool/common/input.h"
 #include "tool/common/output.h"
 
 #define PATH "out"
@@ -104,30 +103,9 @@ TEST(a_signal_leaves_nothing_and_still_kills)
     }
 }
 
-PROCESS_TEST(nothing_is_kept_of_an_input_that_shrank)
-{
-    const int fd = open("in", O_CREAT | O_WRONLY | O_CLOEXEC, 0600);
-    assert_int_equal(ftruncate(fd, 8), 0);
-    tr_input input;
-    tr_output output;
-    assert_true(tr_input_open("in", &input));
-    assert_true(tr_output_open(PATH, input.fd, &output));
-    assert_int_equal(unlink("in") || ftruncate(fd, 4) || close(fd), 0);
-    char frame[4];
-    size_t got;
-    assert_true(tr_input_read(&input, frame, sizeof frame, &got));
-    assert_true(tr_output_write(&output, "new", 3));
-    assert_false(tr_input_read(&input, frame, sizeof frame, &got));
-    assert_false(tr_output_commit(&output));
-    tr_output_close(&output);
-    tr_input_close(&input);
-    assert_holds("old");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup(nothing_is_kept_of_an_input_that_shrank, make_old_file),
         cmocka_unit_test_setup(the_old_file_stays_until_the_commit, make_old_file),
         cmocka_unit_test_setup(a_full_disk_shows_early_and_leaves_nothing, make_old_file),
         cmocka_unit_test_setup(a_signal_leaves_nothing_and_still_kills, make_old_file),
