@@ -5,9 +5,10 @@ import os
 from pathlib import Path
 
 from tailrace import _native
+from tailrace._collector import collector_paused
 from tailrace._errors import UnsupportedError
 from tailrace._npz import list_npz
-from tailrace._stored import Source, TensorFile, collector_paused, list_stored
+from tailrace._stored import Source, TensorFile, list_stored
 from tailrace._torch_file import LEGACY_MAGIC, TorchFiles, is_torch_archive
 from tailrace._zip import MAGICS, open_archive
 

@@ -18,11 +18,12 @@ from typing import Any
 
 from tailrace import _dtypes
 from tailrace._array import host_like
+from tailrace._collector import collector_paused
 from tailrace._dtypes import DType
 from tailrace._errors import InvalidArgumentError, add_name
 from tailrace._formats import open_any
 from tailrace._frameworks import Maker, check_framework
-from tailrace._new_arrays import read_new
+from tailrace._new_arrays import Parts, read_new
 from tailrace._overlap import require_agreement, sharing_memory
 from tailrace._protocols import view_of
 from tailrace._state import METADATA_KEY
@@ -32,7 +33,6 @@ from tailrace._stored import (
     Stored,
     Target,
     TensorFile,
-    collector_paused,
     counted_bytes,
     read_parts,
 )
@@ -44,7 +44,6 @@ Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Keys = Iterable[str] | Callable[[str], bool]
 Renaming = Mapping[str, str] | Callable[[str], str]
 Shown = bool | Callable[[int, int], object]
-Parts = list[tuple[Stored, DType]]  # each with the dtype that it is to have
 
 _FLOATS = ("float64", "float32", "float16", "bfloat16")
 _FIRST_PID = os.getpid()

@@ -1,5 +1,8 @@
 """Reading tensors into arrays that are made for them."""
 
+import contextlib
+import math
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,40 +12,112 @@ from tailrace._dtypes import DType
 from tailrace._errors import add_name
 from tailrace._frameworks import Maker
 from tailrace._stored import Progress, Read, Stored, describe, read_described
-from tailrace._streams import PER_THREAD, Stream
-from tailrace._view import View
+from tailrace._streams import PER_THREAD, Stream, has_gpu
+from tailrace._view import Shape, View
 
-# Making a model's arrays takes a good part of the time that filling them does. So another thread
-# fills batches of them meanwhile. Ctrl-C waits for one batch, which bounds their size.
-_BATCH_BYTES = 256 << 20
+Parts = list[tuple[Stored, DType]]  # each with the dtype that it is to have
+
+# Making thousands of arrays takes as long as filling them. So another thread fills batches of them
+# meanwhile. Ctrl-C waits for one batch, which bounds their size.
+_BATCH_ARRAYS = 1000
 _MAX_EARLY_BYTES = 1 << 30
+
+# PyTorch rounds sizes up to this, and keeps tensors up to the second size in a pool of their own.
+_TORCH_ROUNDING = 512
+_TORCH_SMALL_BYTES = 1 << 20
+_RESERVE_BYTES = 512 << 20
+
+
+class _Reserve:
+    """Has PyTorch ask the driver once for many large tensors, and not once for each.
+
+    PyTorch keeps a block that is freed, and cuts the next tensors from it. Each still has a storage
+    of its own. Blocks are of a moderate size, since one tensor keeps its block from the driver.
+    """
+
+    def __init__(self, parts: Parts, device: int) -> None:
+        self.parts, self.device = parts, device
+        self.spare: float | None = None  # the bytes that PyTorch has ready
+
+    def _size(self, number: int) -> int:
+        part, dtype = self.parts[number]
+        size = math.prod(part.shape) * dtype.itemsize
+        return size + -size % _TORCH_ROUNDING if size > _TORCH_SMALL_BYTES else 0
+
+    def _cached(self) -> float:
+        """Infinite where PyTorch would not cut up a block."""
+        cuda = sys.modules["torch"].cuda
+        cuda.init()  # before which it has no statistics
+        stats = cuda.memory_stats(self.device) if cuda.get_allocator_backend() == "native" else {}
+        if stats.get("max_split_size") != -1:
+            return math.inf
+        return float(
+            stats["reserved_bytes.large_pool.current"] - stats["active_bytes.large_pool.current"]
+        )
+
+    def before(self, number: int) -> None:
+        """Call this before the tensor of each large part is made."""
+        size = self._size(number)
+        if self.spare is None:
+            self.spare = self._cached()
+        if self.spare < size:
+            self.spare = 0
+            for later in range(number, len(self.parts)):
+                if self.spare + self._size(later) > _RESERVE_BYTES:
+                    break
+                self.spare += self._size(later)
+            torch = sys.modules["torch"]
+            with contextlib.suppress(torch.OutOfMemoryError):
+                torch.empty(self.spare, dtype=torch.uint8, device=f"cuda:{self.device}")
+        self.spare = max(self.spare - size, 0)
 
 
 class _Arrays:
     """The arrays so far, and the reads that fill them."""
 
-    def __init__(self, maker: Maker) -> None:
-        self.maker = maker
+    def __init__(self, parts: Parts, maker: Maker) -> None:
+        self.parts, self.maker = parts, maker
         self.made: list[Any] = []  # a View where the maker has yet to finish it
         self.views: list[View] = []  # since the last batch
         self.by_torch = maker.framework == "torch" and maker.kind in ("device", "pageable")
-        self.siblings: dict[DType, Callable[..., Any]] = {}
+        # A tensor like an earlier one needs none of the maker's checks, which take far longer.
+        self.of_dtype: dict[DType, Any] = {}
+        self.of_shape: dict[tuple[DType, Shape], Any] = {}
+        on_gpu = self.by_torch and maker.kind == "device" and has_gpu()
+        self.reserve = _Reserve(parts, maker.device) if on_gpu else None
 
-    def add(self, part: Stored, dtype: DType) -> Read:
-        try:
-            # A tensor like an earlier one needs none of the maker's checks, which take far longer.
-            if (new_empty := self.siblings.get(dtype)) and not part.fortran:
-                tensor = new_empty(part.shape)
-                self.made.append(tensor)
-                return describe(part, tensor.data_ptr(), dtype)
-            view = self.maker.empty(part.shape, dtype, part.fortran)
-        except (TypeError, ValueError, MemoryError) as error:
-            add_name(error, f"tensor {part.name!r}" if part.name else part.source.path)
-            raise
+    def add(self, count: int) -> list[Read]:
+        """Makes the arrays of the next parts."""
+        first, reads = len(self.made), []
+        for part, dtype in self.parts[first : first + count]:
+            like = None if part.fortran else self.of_shape.get((dtype, part.shape))
+            try:
+                if like is None:
+                    reads.append(self._add_new_kind(part, dtype))
+                    continue
+                tensor = sys.modules["torch"].empty_like(like)
+            except (TypeError, ValueError, MemoryError) as error:
+                add_name(error, f"tensor {part.name!r}" if part.name else part.source.path)
+                raise
+            self.made.append(tensor)
+            reads.append(describe(part, tensor.data_ptr(), dtype))
+        return reads
+
+    def _add_new_kind(self, part: Stored, dtype: DType) -> Read:
+        is_large = math.prod(part.shape) * dtype.itemsize > _TORCH_SMALL_BYTES
+        if is_large and self.reserve:
+            self.reserve.before(len(self.made))
+        if dtype in self.of_dtype and not part.fortran:
+            tensor = self.of_dtype[dtype].new_empty(part.shape)
+            self.made.append(tensor)
+            if not is_large:
+                self.of_shape[dtype, part.shape] = tensor
+            return describe(part, tensor.data_ptr(), dtype)
+        view = self.maker.empty(part.shape, dtype, part.fortran)
         self.made.append(view)
         self.views.append(view)
         if self.by_torch:
-            self.siblings[dtype] = view.owner.new_empty
+            self.of_dtype[dtype] = view.owner
         return describe(part, view.address, dtype, view.strides)
 
     def take_views(self) -> list[View]:
@@ -52,7 +127,7 @@ class _Arrays:
         return views
 
     def clear(self) -> None:
-        self.made, self.views, self.siblings = [], [], {}
+        self.made, self.views, self.of_dtype, self.of_shape = [], [], {}, {}
 
     def finish(self) -> list[Any]:
         return [self.maker.finish(a) if isinstance(a, View) else a for a in self.made]
@@ -107,29 +182,24 @@ class _EarlyReads:
 
 
 def read_new(
-    parts: list[tuple[Stored, DType]],
+    parts: Parts,
     maker: Maker,
     stream_for: Callable[[list[View]], Stream | None],
     seekable: bool,
     progress: Progress,
 ) -> list[Any]:
     """An array of the dtype for each part. `stream_for` gives a stream behind the work on views."""
-    arrays = _Arrays(maker)
-    batch: list[Read] = []
-    size = 0
+    arrays = _Arrays(parts, maker)
     early = _EarlyReads(progress)
     try:
-        for part, dtype in parts:
-            if size >= _BATCH_BYTES:
-                stream = stream_for(arrays.take_views())
-                if seekable and size <= _MAX_EARLY_BYTES:
-                    early.start(batch, stream)
-                else:
-                    early.left.extend(batch)
-                batch, size = [], 0
-            read = arrays.add(part, dtype)
-            batch.append(read)
-            size += read[0]
+        batch = arrays.add(_BATCH_ARRAYS)
+        while len(arrays.made) < len(parts):
+            stream = stream_for(arrays.take_views())
+            if seekable and sum(read[0] for read in batch) <= _MAX_EARLY_BYTES:
+                early.start(batch, stream)
+            else:
+                early.left.extend(batch)
+            batch = arrays.add(_BATCH_ARRAYS)
         stream = stream_for(arrays.take_views())
         read_described(early.take_back() + batch, stream, progress)
         return arrays.finish()

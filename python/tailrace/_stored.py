@@ -2,10 +2,9 @@
 
 import ast
 import contextlib
-import gc
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,6 @@ from tailrace._streams import Stream
 from tailrace._view import Shape, View, dense_strides
 
 _NO_DEVICE = -1
-_MANY_TENSORS = 2000
 
 
 class Source(NamedTuple):
@@ -95,20 +93,6 @@ def _for_each_axis(index: Any, dimensions: int) -> list[int | slice | None]:
     at = items.index(...) if ... in items else len(items)
     items[at : at + 1] = [slice(None)] * (dimensions - given)
     return items
-
-
-@contextlib.contextmanager
-def collector_paused(tensors: int) -> Iterator[None]:
-    """The objects of many tensors have no cycles, but would set off full collections. With PyTorch
-    imported, those take longer than the load."""
-    pause = tensors >= _MANY_TENSORS and gc.isenabled()
-    try:
-        if pause:
-            gc.disable()
-        yield
-    finally:
-        if pause:
-            gc.enable()
 
 
 def list_stored(listed: "Iterable[_native.Listed]", sources: list[Source]) -> list[Stored]:

@@ -128,9 +128,9 @@ def test_a_dtype_that_is_no_float_is_refused(path):
         tailrace.load(path, dtype="int8")
 
 
-@pytest.mark.parametrize("batch_bytes", [1, 1 << 30])
-def test_progress_reaches_the_total_and_can_stop_the_load(path, arrays, monkeypatch, batch_bytes):
-    monkeypatch.setattr(_new_arrays, "_BATCH_BYTES", batch_bytes)
+@pytest.mark.parametrize("batch", [1, 1000])
+def test_progress_reaches_the_total_and_can_stop_the_load(path, arrays, monkeypatch, batch):
+    monkeypatch.setattr(_new_arrays, "_BATCH_ARRAYS", batch)
     calls = []
     found = tailrace.load(path, dtype="f2", progress=lambda *call: calls.append(call))
     total = sum(array.nbytes for array in found.values())
@@ -141,7 +141,7 @@ def test_progress_reaches_the_total_and_can_stop_the_load(path, arrays, monkeypa
 
 
 def test_arrays_are_filled_while_later_ones_are_made(monkeypatch):
-    monkeypatch.setattr(_new_arrays, "_BATCH_BYTES", 20_000)
+    monkeypatch.setattr(_new_arrays, "_BATCH_ARRAYS", 3)
     monkeypatch.setattr(_new_arrays, "_MAX_EARLY_BYTES", 30_000)
     many = {f"t{n}": noise(n * 37 % 20_000) for n in range(1000)}
     tailrace.save("m.safetensors", many)
@@ -153,7 +153,7 @@ def test_ctrl_c_waits_for_the_thread_that_fills_the_arrays(arrays):
     tailrace.save(path := "m.safetensors", arrays)
     program = f"""
         from tailrace import _new_arrays
-        _new_arrays._BATCH_BYTES = 1
+        _new_arrays._BATCH_ARRAYS = 1
         describe, begun, ended = _new_arrays.describe, threading.Event(), []
 
         def after_the_thread(part, *rest):

@@ -444,3 +444,26 @@ def test_a_list_may_be_emptied_while_it_is_described():
     with Emptying():
         moved = tailrace.to_device(tensors, framework="torch")
     assert [tensor.tolist() for tensor in moved] == [[n] * 3 for n in range(4)]
+
+
+def test_loaded_tensors_are_cut_from_few_blocks_yet_each_has_its_own_storage():
+    saved = {f"large{n}": tensor_of((3 * MIB + n % 2,)) for n in range(24)}
+    saved |= {f"small{n}": tensor_of((1 + n % 3, 5), "float16") for n in range(12)}
+    tailrace.save("m.safetensors", saved)
+    program = """
+        import torch
+        found = tailrace.load("m.safetensors", "torch")
+        if torch.cuda.is_available():
+            assert torch.cuda.memory_stats()["segment.large_pool.allocated"] == 1
+            assert torch.cuda.max_memory_reserved() <= torch.cuda.memory_allocated() + (4 << 20)
+            del found
+            found = tailrace.load("m.safetensors", "torch")
+            assert torch.cuda.memory_stats()["segment.large_pool.allocated"] == 1
+        print(len(found))
+    """
+    assert run_python(program) == "36"
+    for name, found in tailrace.load("m.safetensors", "torch").items():
+        assert_equal(found, saved[name])
+        assert (found.stride(), found.storage_offset()) == (saved[name].clone().stride(), 0)
+        assert found.untyped_storage().resizable()
+        assert found.untyped_storage().nbytes() == found.nbytes

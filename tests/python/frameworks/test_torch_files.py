@@ -84,7 +84,7 @@ FORMS = ["zip", "rezipped", "deflated"]
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("device", sorted({DEVICE, "cpu"}))
 def test_a_checkpoint_equals_torch_loads(form, device, monkeypatch):
-    monkeypatch.setattr(_new_arrays, "_BATCH_BYTES", 50)
+    monkeypatch.setattr(_new_arrays, "_BATCH_ARRAYS", 2)
     special = [torch.eye(4).to_sparse(), torch.randn(3, dtype=torch.complex64).conj()]
     save(checkpoint() | {"special": special}, form)
     counts = []
