@@ -47,6 +47,7 @@ typedef struct describer {
     numbers strides;
     numbers streams;
     PyObject *dtype;
+    PyObject *whole_bytes; /* PyTorch's int8 or uint8 */
     PyObject *storage;
     uintptr_t storage_start;
     size_t storage_bytes;
@@ -181,17 +182,20 @@ static bool find_dtype(describer *d, DLDataType code)
 }
 
 /* DLPack gives PyTorch's integers of 1 to 7 bits the codes of those of 8. */
-static bool has_its_bits(PyObject *tensor, DLDataType code)
+static bool has_its_bits(describer *d, PyObject *tensor, DLDataType code)
 {
     if (code.bits != 8 || (code.code != kDLInt && code.code != kDLUInt))
         return true;
     PyObject *dtype = PyObject_GetAttr(tensor, names.dtype);
-    PyObject *name = dtype ? PyObject_Str(dtype) : NULL;
-    const char *wanted = code.code == kDLInt ? "torch.int8" : "torch.uint8";
-    const bool has = name && PyUnicode_CompareWithASCIIString(name, wanted) == 0;
-    Py_XDECREF(name);
+    if (dtype != d->whole_bytes) {
+        PyObject *name = dtype ? PyObject_Str(dtype) : NULL;
+        const char *wanted = code.code == kDLInt ? "torch.int8" : "torch.uint8";
+        const bool has = name && PyUnicode_CompareWithASCIIString(name, wanted) == 0;
+        replace(&d->whole_bytes, has ? Py_NewRef(dtype) : NULL);
+        Py_XDECREF(name);
+    }
     Py_XDECREF(dtype);
-    return has;
+    return d->whole_bytes != NULL;
 }
 
 static bool find_stream(describer *d, const DLPackExchangeAPI *api, DLDevice device)
@@ -223,7 +227,7 @@ static tr_py_view *describe_tensor(describer *d, PyObject *tensor, const DLPackE
 
     /* Nor does DLPack tell of a sign or a conjugation that has yet to be applied. */
     if (!d->fresh &&
-        !(has_its_bits(tensor, t.dtype) && answers_false(tensor, names.is_neg) &&
+        !(has_its_bits(d, tensor, t.dtype) && answers_false(tensor, names.is_neg) &&
           (t.dtype.code != kDLComplex || answers_false(tensor, names.is_conj)) &&
           find_storage(d, tensor) && lies_in_storage(d, address, (size_t)element_bytes)))
         return NULL;
@@ -260,6 +264,7 @@ static void end_describing(const describer *d)
     Py_XDECREF(d->strides.tuple);
     Py_XDECREF(d->streams.tuple);
     Py_XDECREF(d->dtype);
+    Py_XDECREF(d->whole_bytes);
     Py_XDECREF(d->storage);
 }
 

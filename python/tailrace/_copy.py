@@ -6,6 +6,7 @@ from typing import Any
 
 from tailrace import _dtypes, _native, _tree
 from tailrace._array import HOST_KINDS
+from tailrace._collector import MANY_ARRAYS, collector_paused
 from tailrace._dtypes import DType
 from tailrace._errors import InvalidArgumentError, UnsupportedTypeError
 from tailrace._frameworks import Maker, check_framework
@@ -204,11 +205,13 @@ def copy(
     Ordinary memory is still consumed or filled on return, so such a copy may wait for the stream,
     as may one that converts. A copy within the host, or between two GPUs, always blocks.
     """
-    job = _copy(dst, src, stream, cast)
     if non_blocking:
-        job.enqueue(stream)
+        _copy(dst, src, stream, cast).enqueue(stream)
+    elif type(src) is list and len(src) >= MANY_ARRAYS:
+        with collector_paused(len(src)):
+            _copy(dst, src, stream, cast).run()
     else:
-        job.run()
+        _copy(dst, src, stream, cast).run()
 
 
 def to_device(

@@ -167,6 +167,12 @@ def pair_leaves(dst: Any, src: Any, names: tuple[str, str]) -> Leaves:
 
 
 def _pair(to: Any, source: Any, names: tuple[str, str], path: str, leaves: Leaves) -> None:
+    is_list = type(to) is list and type(source) is list and len(to) == len(source)
+    if is_list and _are_leaves(to) and _are_leaves(source):  # which needs no dicts
+        leaves.dst += to
+        leaves.src += source
+        leaves.runs.append((path, range(len(to))))
+        return
     to_children, children = _children(to), _children(source)
     if to_children is None and children is None:
         leaves.dst.append(to)
