@@ -159,6 +159,8 @@ static bool run_groups(report *out)
            run_constrained(out, "1 core", (tr_apart){.cores = 1}, 64 * TR_MIB) &&
            (machine->threads < 2 ||
             run_constrained(out, "2 cores", (tr_apart){.cores = 2}, largest)) &&
+           (machine->threads < 4 ||
+            run_constrained(out, "4 cores", (tr_apart){.cores = 4}, largest)) &&
            (machine->memory_bytes < 2 * MEMORY_FOR_LARGEST ||
             run_constrained(out, "8 processes", (tr_apart){.processes = 8}, 16 * TR_MIB));
 }

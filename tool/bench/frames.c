@@ -399,9 +399,9 @@ bool tr_bench_frames(const tr_bench_settings *settings)
     const size_t shrink = quick ? quick_shrink : 1;
     contest c = {
         .picture = {.width = 3840 / shrink, .height = 2160 / shrink},
-        .rounds = quick ? 3 : 5,
+        .rounds = 3,
         .frames_per_round = quick ? 8 : 48,
-        .paced_frames = quick ? 5 : 240,
+        .paced_frames = quick ? 5 : 120,
     };
     tr_pixel_format_find("rgba", &c.picture.format);
     c.bytes = tr_picture_bytes(&c.picture);

@@ -20,20 +20,19 @@ typedef struct line {
 
 static tr_overlap set_out(const tr_bench_settings *settings)
 {
-    size_t bytes = settings->quick ? 256 * TR_MIB : 4 * TR_GIB;
+    size_t bytes = settings->quick ? 256 * TR_MIB : TR_GIB;
     if (settings->machine.simulated)
         bytes = 4 * TR_MIB;
     while (bytes > TR_MIB && bytes > settings->machine.memory_bytes / MEMORY_SHARE)
         bytes /= 2;
-    const bool small = bytes < TR_GIB;
     const size_t tenth = bytes / 10 / TR_CHURN_BYTES * TR_CHURN_BYTES;
-    const size_t budget = small ? bytes / 4 : bytes / 16;
+    const size_t budget = bytes / 4;
     return (tr_overlap){
         .bytes = bytes,
         .rounds = 3,
-        .fewest_chunks = small ? 16 : 64,
-        .most_chunks = small ? 64 : 1024,
-        .timeline_bytes = small ? bytes : bytes / 16,
+        .fewest_chunks = 16,
+        .most_chunks = bytes < TR_GIB ? 64 : 256,
+        .timeline_bytes = tr_min(bytes, 256 * TR_MIB),
         .cases =
             {
                 [TR_OVERLAP_LIGHT] = {"light", 0.1, .bytes = bytes},

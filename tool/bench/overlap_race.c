@@ -11,10 +11,9 @@
 #define WEIGHED_BYTES (256 * TR_MIB)
 #define WEIGHINGS 10
 #define MAX_ROUNDS 1000000
-
-/* All of it is left to the end of the process. */
 #define SETTLING_RUNS 7
 
+/* All of it is left to the end of the process. */
 typedef struct contest {
     tr_overlap *all;
     tr_overlap_case *now;
@@ -170,7 +169,7 @@ static bool open_pipeline(contest *c)
     c->pipeline = NULL;
     bool well = tr_cli_check(NULL, tailrace_pipeline_create(&options, &c->pipeline));
     /* The first runs allocate and time the schedules, as the rivals have done already. */
-    for (size_t i = 0; well && i < tr_min(SETTLING_RUNS, c->all->rounds); i++)
+    for (size_t i = 0; well && i < (tr_rival_is_simulated() ? 1 : SETTLING_RUNS); i++)
         well = run_pipeline(c, c->now->bytes);
     return well;
 }

@@ -20,7 +20,7 @@
 #include "tool/bench/suite.h"
 #include "tool/common/cli.h"
 
-#define FULL_BYTES (4 * TR_GIB)
+#define FULL_BYTES (2 * TR_GIB)
 #define QUICK_BYTES (16 * TR_MIB)
 #define PIECE_BYTES (256 * TR_MIB)
 #define FILE_PER_BUDGET 8
