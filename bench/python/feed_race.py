@@ -8,13 +8,12 @@ python3 bench/python/feed_race.py [small] [resnet]
 import argparse
 import functools
 import itertools
-import statistics
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils.data import DataLoader
-from turns import DEVICE, Entry, take_turn
+from turns import DEVICE, Entry, take_turns
 
 import tailrace.torch
 
@@ -50,14 +49,13 @@ FEEDS: dict[str, Callable[..., Iterable[Batch]]] = {
     "tailrace.torch.DataLoader": tailrace.torch.DataLoader,
     "DataLoader, pinned": lambda **given: by_to(DataLoader(**given, pin_memory=DEVICE == "cuda")),
     "DataLoader": lambda **given: by_to(DataLoader(**given)),
-    "tailrace.prefetch(DataLoader)": lambda **given: tailrace.prefetch(DataLoader(**given)),
 }
 
 
 class Race(NamedTuple):
     title: str
     batches: Batches
-    ways: dict[str, Step]
+    step: Step
     feeds: list[str]  # the first is measured against the others
 
 
@@ -68,7 +66,7 @@ def train(feed: Iterator[Batch], step: Step, steps: int, _: None = None) -> None
 
 def run(race: Race, workers: int, steps: int, rounds: int) -> None:
     """Before each turn, the batches that a feed has made while it was idle are used up untimed."""
-    title, batches, ways, names = race
+    title, batches, step, names = race
     options = {"dataset": batches, "batch_size": None, "num_workers": workers}
     running = {name: iter(FEEDS[name](**options)) for name in names}
     for name, feed in running.items():
@@ -76,25 +74,18 @@ def run(race: Race, workers: int, steps: int, rounds: int) -> None:
             if not all(torch.equal(found[key].cpu(), x) for key, x in batches[number].items()):
                 raise SystemExit(f"{title}: {name} gave wrong bytes")
 
-    for way, step in ways.items():
-        entries = [
-            Entry(
-                name,
-                functools.partial(train, feed, step, steps),
-                functools.partial(train, feed, step, 2 * workers + 2),
-            )
-            for name, feed in running.items()
-        ]
-        turns = [[take_turn(entry)[0] for entry in entries] for _ in range(rounds)]
-        print(f"\n{f'{title}, {workers} workers, {way}':66}{'ms a step':>9}{'':6}{'ours is':>9}")
-        ours = statistics.median(turn[0] for turn in turns)
-        for entry, seconds in zip(entries, zip(*turns, strict=True), strict=True):
-            median = statistics.median(seconds)
-            spread = f"±{(max(seconds) - min(seconds)) / 2 / median:.0%}"
-            print(f"  {entry.name:64}{median / steps * 1e3:9.2f} {spread:5}{median / ours:8.2f}x")
+    entries = [
+        Entry(
+            name,
+            functools.partial(train, feed, step, steps),
+            functools.partial(train, feed, step, 2 * workers + 2),
+        )
+        for name, feed in running.items()
+    ]
+    take_turns(f"{title}, {workers} workers", entries, rounds, steps=steps)
 
 
-def ways_to_step(model: Any, loss_of: Step) -> dict[str, Step]:
+def training_step(model: Any, loss_of: Step) -> Step:
     """Reading the loss keeps the host from running ahead, and so from hiding the transport."""
     optimizer = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9)
 
@@ -103,9 +94,9 @@ def ways_to_step(model: Any, loss_of: Step) -> dict[str, Step]:
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        return loss
+        return loss.item()
 
-    return {"loss not read": step, "loss read": lambda batch: step(batch).item()}
+    return step
 
 
 def small_step() -> Race:
@@ -124,8 +115,8 @@ def small_step() -> Race:
         features = torch.cat([embedded, *(batch[name] for name in numbers)], 1)
         return nn.functional.cross_entropy(layers(features), batch["label"])
 
-    ways = ways_to_step(nn.ModuleList([table, layers]).to(DEVICE), loss_of)
-    return Race("22 small fields", Batches(columns, 64), ways, list(FEEDS))
+    step = training_step(nn.ModuleList([table, layers]).to(DEVICE), loss_of)
+    return Race("22 small fields", Batches(columns, 64), step, list(FEEDS))
 
 
 def resnet_step(batch_size: int) -> Race:
@@ -140,8 +131,9 @@ def resnet_step(batch_size: int) -> Race:
             return torch.nn.functional.cross_entropy(model(batch["image"]), batch["label"])
 
     columns = {"image": images, "label": torch.randint(1000, (rows,))}
-    title = f"ResNet-50, {images[:batch_size].nbytes / 1e6:.0f} MB a batch"
-    return Race(title, Batches(columns, batch_size), ways_to_step(model, loss_of), list(FEEDS)[:2])
+    return Race(
+        "ResNet-50", Batches(columns, batch_size), training_step(model, loss_of), list(FEEDS)[:2]
+    )
 
 
 def main() -> None:

@@ -82,7 +82,12 @@ def empty_cache() -> None:
 
 
 def fastest(entries: Iterable[Entry]) -> Entry:
-    return min(entries, key=lambda entry: min(take_turn(entry)[0] for _ in range(2)))
+    """The better half has a second turn, and so has the first, which also started its library."""
+    seconds = {entry: take_turn(entry)[0] for entry in entries}
+    ranked = sorted(seconds, key=seconds.__getitem__)
+    for entry in {next(iter(seconds)), *ranked[: (len(ranked) + 1) // 2]}:
+        seconds[entry] = min(seconds[entry], take_turn(entry)[0])
+    return min(seconds, key=seconds.__getitem__)
 
 
 def tuned_rivals(path: Path) -> list[Entry]:

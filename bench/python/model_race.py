@@ -69,30 +69,18 @@ def checker(model: Any, dtype: torch.dtype) -> Callable[[Any], bool]:
     return is_right
 
 
-def print_peak(load: Callable[[Any], Any]) -> None:
-    start_afresh()
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_reserved()
-    size = sum(tensor.nbytes for tensor in load(None).state_dict().values())
-    extra = torch.cuda.max_memory_reserved() - before - size
-    print(f"  PyTorch reserved at most {extra / 2**20:.0f} MiB more than the model's size")
-
-
-def pretrained(model: Any, folder: Path, size: int, rounds: int) -> None:
-    def ours(dtype: torch.dtype, _: None) -> Any:
+def pretrained(dtype: torch.dtype, model: Any, folder: Path, size: int, rounds: int) -> None:
+    def ours(_: None) -> Any:
         return tailrace.torch.from_pretrained(AUTO, folder, dtype=dtype)
 
-    def stock(dtype: torch.dtype, _: None) -> Any:
+    def stock(_: None) -> Any:
         return AUTO.from_pretrained(folder, dtype=dtype, device_map=DEVICE)
 
-    for dtype in torch.bfloat16, torch.float16:
-        entries = [
-            Entry("tailrace.torch.from_pretrained", functools.partial(ours, dtype), start_afresh),
-            Entry("from_pretrained(device_map=)", functools.partial(stock, dtype), start_afresh),
-        ]
-        race(f"A model as {dtype}", size, entries, checker(model, dtype), rounds)
-        if DEVICE == "cuda":
-            print_peak(entries[0].run)
+    entries = [
+        Entry("tailrace.torch.from_pretrained", ours, start_afresh),
+        Entry("from_pretrained(device_map=)", stock, start_afresh),
+    ]
+    race(f"A model as {dtype}", size, entries, checker(model, dtype), rounds)
 
 
 def opened(model: Any, folder: Path, size: int, rounds: int) -> None:
@@ -103,7 +91,7 @@ def opened(model: Any, folder: Path, size: int, rounds: int) -> None:
     ways: list[tuple[str, Any, dict[str, str]]] = [
         ("tailrace.safe_open", tailrace.safe_open, {}),
         ("safetensors.safe_open", safetensors.safe_open, {}),
-        ('the same, with backend="pread"', safetensors.safe_open, {"backend": "pread"}),
+        ('safetensors.safe_open, backend="pread"', safetensors.safe_open, {"backend": "pread"}),
     ]
     entries = [
         Entry(name, functools.partial(loop, safe_open, options), start_afresh)
@@ -119,29 +107,25 @@ def moved(model: Any, _: Path, size: int, rounds: int) -> None:
         start_afresh()
         return copy.deepcopy(on_host)
 
-    def shared() -> Any:
-        start_afresh()
-        aliases = {id(p): torch.nn.Parameter(p.detach()) for p in on_host.parameters()}
-        return copy.deepcopy(on_host, aliases)
-
     def move_and_wait(module: Any) -> Any:
         tailrace.torch.move(module, DEVICE)
         wait_until_freed()
         return module
 
-    def by_to(module: Any) -> Any:
-        return module.to(DEVICE)
-
     entries = [
         Entry("tailrace.torch.move", lambda module: tailrace.torch.move(module, DEVICE), fresh),
         Entry("the same, until its thread has freed the host's memory", move_and_wait, fresh),
-        Entry("Module.to", by_to, fresh),
-        Entry("Module.to, of tensors that others keep: nothing to free", by_to, shared),
+        Entry("Module.to", lambda module: module.to(DEVICE), fresh),
     ]
     race("Moving a model up", size, entries, checker(model, torch.bfloat16), rounds)
 
 
-RACES = {"from_pretrained": pretrained, "safe_open": opened, "move": moved}
+RACES: dict[str, Callable[[Any, Path, int, int], None]] = {
+    "from_pretrained": functools.partial(pretrained, torch.bfloat16),
+    "float16": functools.partial(pretrained, torch.float16),
+    "safe_open": opened,
+    "move": moved,
+}
 
 
 def main() -> None:

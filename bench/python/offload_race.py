@@ -7,17 +7,11 @@ time of the pass. Each result is checked to be the resident model's, bit for bit
 """
 
 import argparse
-import contextlib
-import functools
 import gc
 import importlib
 import importlib.util
-import math
-import os
 import re
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -25,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from results import record
 from transformers import AutoModelForCausalLM, LlamaConfig
 from turns import DEVICE, Entry, take_turn
 
@@ -35,8 +30,12 @@ SEQUENCE = 512
 PINNED_IN_ALL = 256 << 20
 
 
+def time_rounds(work: Callable[[], Any], rounds: int) -> list[float]:
+    return [take_turn(Entry("", lambda _: work()))[0] for _ in range(rounds)]
+
+
 def median_seconds(work: Callable[[], Any], rounds: int) -> float:
-    return statistics.median(take_turn(Entry("", lambda _: work()))[0] for _ in range(rounds))
+    return statistics.median(time_rounds(work, rounds))
 
 
 def link_rate(size: int) -> float:
@@ -84,11 +83,13 @@ class Race:
         with torch.device("meta"):
             return AutoModelForCausalLM.from_config(self.resident.config).eval()
 
-    def time_pass(self, name: str, model: Any, rounds: int) -> float:
+    def time_pass(self, row: str, way: str, model: Any, rounds: int) -> float:
         for _ in range(2):
             if not torch.equal(self.run(model), self.expected):
-                raise SystemExit(f"{name} gave wrong values")
-        return median_seconds(lambda: self.run(model), rounds)
+                raise SystemExit(f"{row}: {way} gave wrong values")
+        seconds = time_rounds(lambda: self.run(model), rounds)
+        record(row, way, seconds)
+        return statistics.median(seconds)
 
     def wants(self, name: str) -> bool:
         return not self.options.only or any(word in name for word in self.options.only)
@@ -101,9 +102,11 @@ class Race:
         ram, start = own_ram(), time.perf_counter()
         with tailrace.torch.offload(model, device_memory=int(self.size * share), **more) as handle:
             set_up = time.perf_counter() - start
-            seconds = self.time_pass(name, model, self.options.rounds)
+            seconds = self.time_pass(name, "tailrace", model, self.options.rounds)
+            copies = handle.streamed_bytes / self.link
+            record(name, "the link", [copies])
             print(
-                f"{name:46}{seconds:8.4f}{handle.streamed_bytes / self.link / seconds:7.2f}"
+                f"{name:46}{seconds:8.4f}{copies / seconds:7.2f}"
                 f"{set_up / self.size * 1e9:9.3f}{(own_ram() - ram) / (1 << 20):9.0f}"
             )
             if self.options.report:
@@ -118,7 +121,7 @@ class Race:
             return
         model = self.in_memory()
         attach(model)
-        seconds = self.time_pass(name, model, 3)
+        seconds = self.time_pass("from_pretrained", name, model, 3)
         print(f"{name:46}{seconds:8.4f}   ours is {seconds / ours:.2f} times as fast")
 
 
@@ -132,14 +135,13 @@ def by_accelerate(model: Any) -> None:
     accelerate.dispatch_model(model, places, main_device=0)
 
 
-def by_diffusers(level: str, model: Any) -> None:
-    """It has no budget. It finds only blocks that are a child of the module that it is given."""
+def by_diffusers(model: Any) -> None:
+    """It has no budget. It is faster by leaf than by block."""
     model.lm_head.to(DEVICE)
     importlib.import_module("diffusers.hooks").apply_group_offloading(
         model.model,
         torch.device(DEVICE),
-        offload_type=level,
-        num_blocks_per_group=1 if level == "block_level" else None,
+        offload_type="leaf_level",
         use_stream=True,
         record_stream=True,
     )
@@ -153,7 +155,6 @@ def run_all(race: Race) -> None:
         f"{'':46}{'Pass, s':>8}{'Share':>7}{'Set-up':>9}{'More RAM':>9}\n{'s/GB':>70}{'MiB':>9}"
     )
     fifth = race.ours("from_pretrained", race.loaded)
-    race.ours("in ordinary memory", race.in_memory)
     race.ours("weights=", race.on_meta, weights=folder)
     beside_ring = PINNED_IN_ALL // 2
     race.ours("256 MiB pinned, in ordinary memory", race.in_memory, pinned_memory=beside_ring)
@@ -161,20 +162,19 @@ def run_all(race: Race) -> None:
         "256 MiB pinned, from its file", race.on_meta, weights=folder, pinned_memory=beside_ring
     )
     race.ours("packed", race.in_memory, pack=True)
-    more = race.ours("a budget of 0.6", race.loaded, 0.6)
-    if not math.isnan(fifth / more):
-        print(f"{'':46}{fifth / more:8.2f} times the speed with a fifth")
-
+    race.ours("a budget of 0.6", race.loaded, 0.6)
     race.rival("accelerate", by_accelerate, fifth)
-    for level in ("block_level", "leaf_level"):
-        race.rival(f"diffusers, pinned, {level}", functools.partial(by_diffusers, level), fifth)
+    race.rival("diffusers, pinned", by_diffusers, fifth)
 
     if race.wants("a large batch"):
         copies = race.size * 0.85 / race.link
         sequences = max(round(2 * copies / (race.use_batch(16) / 16)), 1)
         before = race.use_batch(sequences)
-        seconds = race.ours(f"a large batch, of {sequences * SEQUENCE} tokens", race.loaded)
-        resident = (before + race.use_batch(sequences)) / 2
+        name = f"a large batch, of {sequences * SEQUENCE} tokens"
+        seconds = race.ours(name, race.loaded)
+        after = race.use_batch(sequences)
+        record(name, "resident", [before, after])
+        resident = (before + after) / 2
         print(
             f"{'':46}{resident / seconds:8.2f} of the resident speed, "
             f"whose pass takes {resident / copies:.1f} times the copies' time"
@@ -202,20 +202,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--only", nargs="+", help="the rows that have one of these words")
     parser.add_argument("--report", action="store_true", help="print each row's report")
-    parser.add_argument("--model", help="a folder with a model, in place of a random one")
     options = parser.parse_args()
     torch.set_grad_enabled(False)
-    with contextlib.ExitStack() as scope:
-        folder = options.model or scope.enter_context(tempfile.TemporaryDirectory())
-        if not options.model:
-            save_model(folder, options.layers, options.width)
-        race = Race(folder, options)
-        run_all(race)
-        if race.wants("two cores"):
-            print("\nOn two cores:", flush=True)
-            cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
-            again = [sys.executable, __file__, "--model", folder, "--only", "weights="]
-            subprocess.run(["taskset", "-c", cores, *again], check=True)
+    with tempfile.TemporaryDirectory() as folder:
+        save_model(folder, options.layers, options.width)
+        run_all(Race(folder, options))
 
 
 if __name__ == "__main__":

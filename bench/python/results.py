@@ -23,6 +23,7 @@ def record(race: str, way: str, seconds: Sequence[float], size: int = 0, **more:
             "slowest_seconds": max(seconds),
             "rounds": len(seconds),
             "bytes": size,
+            "bytes_per_second": size / statistics.median(seconds),
         }
         with Path(path).open("a") as file:
             print(json.dumps(result | more), file=file)

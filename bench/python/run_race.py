@@ -1,6 +1,6 @@
 """Times unmodified PyTorch with and without `tailrace run`.
 
-The two sides are processes of tasks.py that take turns, so that both meet the same machine.
+The two sides are processes of run_tasks.py that take turns, so that both meet the same machine.
 """
 
 import argparse
@@ -9,97 +9,56 @@ import statistics
 import subprocess
 import sys
 import time
-from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-TASKS = Path(__file__).with_name("tasks.py")
+from results import record, spread
+
+TASKS = Path(__file__).with_name("run_tasks.py")
 GIB = 1 << 30
-MODEL_BYTES = 774_030_080 * 4
-CROWD = 4
 REST_SECONDS = 0.03  # for the other side's threads to stop spinning
 
 Process = subprocess.Popen[str]
-Spans = dict[str, tuple[float, float]]
-Seconds = dict[str, list[float]]
 
 
 class Task(NamedTuple):
     rounds: int  # after one that is not counted
-    rows: dict[str, tuple[str, int]]  # for each timed part: its title, and its bytes if they count
-    processes: int = 1
+    titles: dict[str, str]  # of its timed parts
+    size: int = 0  # of each part, where its bytes count
 
 
 PLAN = {
-    "tensor": Task(
-        5,
-        {
-            "pinned": (".cuda() of 1 GiB, pinned", GIB),
-            "cores": ("1 GiB to pinned, by all cores", GIB),
-            "up": (".cuda() of 1 GiB", GIB),
-            "down": (".cpu() of 1 GiB", GIB),
-        },
-    ),
-    "model": Task(
-        3,
-        {"up": ("GPT-2 large .cuda()", MODEL_BYTES), "down": ("GPT-2 large .cpu()", MODEL_BYTES)},
-    ),
-    "small": Task(15, {"loop": ("4000 copies of 1 KiB", 0)}),
-    "workers": Task(5, {"loop": ("training, a worker on every core", 0)}),
-    "threads": Task(5, {"loop": ("training, a thread on every core", 0)}),
-    "queued": Task(5, {"loop": ("512 KiB uploads behind kernels", 0)}),
-    "crowd": Task(3, {"loop": ("four processes at once", CROWD * 2 * GIB)}, CROWD),
+    "tensor": Task(3, {"pinned": ".cuda(), pinned", "up": ".cuda()", "down": ".cpu()"}, GIB),
+    "small": Task(15, {"loop": "4000 copies of 1 KiB"}),
+    "threads": Task(5, {"loop": "training, a thread on every core"}),
+    "queued": Task(5, {"loop": "512 KiB uploads behind kernels"}),
 }
 
 
-def ask(processes: list[Process], line: str) -> list[Spans]:
-    for process in processes:
-        assert process.stdin
-        print(line, file=process.stdin, flush=True)
-    answers = [process.stdout.readline() for process in processes if process.stdout]
-    if not all(answers):
-        sys.exit(f"the task {line} failed")
-    return [json.loads(answer) for answer in answers]
-
-
-def take_turn(processes: list[Process], name: str) -> dict[str, float]:
-    """Seconds for each part, from the first process's start to the last one's end."""
+def take_turn(process: Process, name: str) -> dict[str, float]:
+    """The seconds of each timed part."""
+    assert process.stdin
+    assert process.stdout
     time.sleep(REST_SECONDS)
-    answers = ask(processes, name)
-    if len(processes) > 1:
-        answers = ask(processes, "go")
-    return {
-        part: max(spans[part][1] for spans in answers) - min(spans[part][0] for spans in answers)
-        for part in answers[0]
-    }
+    print(name, file=process.stdin, flush=True)
+    answer = process.stdout.readline() or sys.exit(f"the task {name} failed")
+    seconds: dict[str, float] = json.loads(answer)
+    return seconds
 
 
-def race(sides: list[list[Process]], name: str) -> list[Seconds]:
+def race(sides: dict[str, Process], name: str) -> None:
     task = PLAN[name]
-    results: list[Seconds] = [defaultdict(list) for _ in sides]
-    for number in range(1 + task.rounds):
-        for processes, seconds in zip(sides, results, strict=True):
-            for part, taken in take_turn(processes[: task.processes], name).items():
-                if number > 0:
-                    seconds[part].append(taken)
-    return results
-
-
-def describe(seconds: list[float], size: int) -> str:
-    median = statistics.median(seconds)
-    spread = (max(seconds) - min(seconds)) / 2 / median
-    figure = f"{size / median / 1e9:.1f} GB/s" if size else f"{median * 1e3:.1f} ms"
-    return f"{figure:>12} ±{spread:<4.0%}"
-
-
-def report(name: str, without: Seconds, preloaded: Seconds) -> None:
-    for part, (title, size) in PLAN[name].rows.items():
-        ours = statistics.median(preloaded[part])
-        row = f"{title:34}{describe(without[part], size)}{describe(preloaded[part], size)}"
-        row += f"{statistics.median(without[part]) / ours:7.2f}x"
-        if part == "up" and "pinned" in without:
-            row += f"  {statistics.median(without['pinned']) / ours:.2f} of the pinned rate"
+    rounds = [
+        {way: take_turn(process, name) for way, process in sides.items()}
+        for _ in range(1 + task.rounds)
+    ]
+    for part, title in task.titles.items():
+        row = f"{title:34}"
+        for way in sides:
+            seconds = [turns[way][part] for turns in rounds[1:]]
+            record(title, way, seconds, task.size)
+            row += f"{statistics.median(seconds) * 1e3:12.1f} ±{spread(seconds):<4.0%}"
         print(row, flush=True)
 
 
@@ -108,8 +67,6 @@ def main() -> None:
     parser.add_argument("--tailrace", default="tailrace", help="the command to measure")
     parser.add_argument("--task", action="append", choices=PLAN, help="only this; may be repeated")
     arguments = parser.parse_args()
-    names = arguments.task or list(PLAN)
-    count = max(PLAN[name].processes for name in names)
 
     with ExitStack() as stack:
 
@@ -120,14 +77,12 @@ def main() -> None:
                 subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
             )
 
-        sides = [
-            [start(*launcher) for _ in range(count)]
-            for launcher in ([], [arguments.tailrace, "run", "--"])
-        ]
-        ask(sides[0] + sides[1], "small")  # nobody is still starting up when the timing begins
-        print(f"{'':34}{'without':>12}{'with':>18}{'speed':>14}")
-        for name in names:
-            report(name, *race(sides, name))
+        sides = {"without": start(), "with": start(arguments.tailrace, "run", "--")}
+        for process in sides.values():  # nobody is still starting up when the timing begins
+            take_turn(process, "small")
+        print(f"{'ms':34}{'without':>12}{'with':>18}")
+        for name in arguments.task or PLAN:
+            race(sides, name)
 
 
 if __name__ == "__main__":

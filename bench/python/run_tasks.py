@@ -1,13 +1,12 @@
-"""Plain PyTorch that knows nothing of Tailrace: one contestant of pytorch.py.
+"""Plain PyTorch that knows nothing of Tailrace: one contestant of run_race.py.
 
 Reads a task's name from each line of standard input, runs the task once, checks its results, and
-answers with a line of JSON: for each timed part, when it began and ended.
+answers with a line of JSON: the seconds of each timed part.
 """
 
 # mypy: disable-error-code="import-not-found"
 
 import json
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -16,14 +15,12 @@ from functools import cache
 
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
 
 MIB = 1 << 20
-CORES = len(os.sched_getaffinity(0))
 IMAGE = (3, 224, 224)
 BATCH = 32
 
-spans: dict[str, tuple[float, float]] = {}
+seconds: dict[str, float] = {}
 
 
 @contextmanager
@@ -32,7 +29,7 @@ def timed(part: str) -> Iterator[None]:
     start = time.monotonic()
     yield
     torch.cuda.synchronize()
-    spans[part] = start, time.monotonic()
+    seconds[part] = time.monotonic() - start
 
 
 def check(holds: bool) -> None:
@@ -56,34 +53,9 @@ def tensor() -> None:
         check(torch.equal(uploaded, on_gpu))
         uploaded.zero_()
         del uploaded
-    with timed("cores"):  # what staging is up against
-        pinned.copy_(pageable)
     with timed("down"):
         downloaded = on_gpu.cpu()
     check(torch.equal(downloaded, pageable))
-
-
-@cache
-def gpt2_large() -> tuple[nn.Module, list[Tensor]]:
-    width = 1280
-    with torch.device("cuda"):
-        parts: list[nn.Module] = [nn.Embedding(50257, width), nn.Embedding(1024, width)]
-        for _ in range(36):
-            parts += nn.LayerNorm(width), nn.Linear(width, 3 * width), nn.Linear(width, width)
-            parts += nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
-        network = nn.Sequential(*parts, nn.LayerNorm(width))
-    return network, [weights.detach().clone() for weights in network.parameters()]
-
-
-def model() -> None:
-    network, originals = gpt2_large()
-    with timed("down"):
-        network.cpu()
-    on_host = [weights.data for weights in network.parameters()]  # freeing is not timed
-    with timed("up"):
-        network.cuda()
-    check(all(map(torch.equal, network.parameters(), originals)))
-    del on_host
 
 
 def small() -> None:
@@ -96,30 +68,10 @@ def small() -> None:
     check(torch.equal(back, pageable))
 
 
-def crowd() -> None:
-    on_gpu, _, pageable = random_data(256 * MIB)
-    there, back = torch.zeros_like(on_gpu), torch.zeros_like(pageable)
-    print("{}", flush=True)  # all start together, once each has said that it is ready
-    sys.stdin.readline()
-    with timed("loop"):
-        for _ in range(4):
-            there.copy_(pageable)
-            back.copy_(there)
-    check(torch.equal(back, pageable))
-
-
 def augment(images: Tensor) -> Tensor:
     for _ in range(4):
         images = (images + 0.1).sin_().abs_().sqrt_()
     return images
-
-
-class Images:
-    def __len__(self) -> int:
-        return 4 * CORES * BATCH
-
-    def __getitem__(self, index: int) -> Tensor:
-        return augment(torch.rand(IMAGE))
 
 
 @cache
@@ -140,19 +92,6 @@ def train_on(batch: Tensor) -> Tensor:
 
 def check_upload(uploaded: Tensor, batch: Tensor) -> None:
     check(torch.equal(uploaded, batch.pin_memory().cuda()))
-
-
-@cache
-def loader() -> DataLoader[Tensor]:
-    return DataLoader(Images(), BATCH, num_workers=CORES, persistent_workers=True)
-
-
-def workers() -> None:
-    """A DataLoader worker on every core prepares the batches."""
-    with timed("loop"):
-        for batch in loader():
-            uploaded = train_on(batch)
-    check_upload(uploaded, batch)
 
 
 def threads() -> None:
@@ -178,12 +117,12 @@ def queued() -> None:
 
 
 def main() -> None:
-    tasks = tensor, model, small, crowd, workers, threads, queued
+    tasks = tensor, small, threads, queued
     by_name = {task.__name__: task for task in tasks}
     while line := sys.stdin.readline():
-        spans.clear()
+        seconds.clear()
         by_name[line.strip()]()
-        print(json.dumps(spans), flush=True)
+        print(json.dumps(seconds), flush=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+from results import record, spread
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -33,22 +34,31 @@ def take_turn(entry: Entry) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
+def take_turns(
+    title: str, entries: list[Entry], rounds: int, size: int = 0, steps: int = 1
+) -> None:
+    """Prints and records the rate of `size` bytes, or without a size the time of one step.
+
+    The first entry is the one that is measured against the others.
+    """
+    turns = [[take_turn(entry)[0] / steps for entry in entries] for _ in range(rounds)]
+    print(f"\n{title:58}{'GB/s' if size else 'ms':>7}{'':6}{'ours is':>9}")
+    ours = statistics.median(turn[0] for turn in turns)
+    for entry, seconds in zip(entries, zip(*turns, strict=True), strict=True):
+        median = statistics.median(seconds)
+        figure = f"{size / median / 1e9:7.1f}" if size else f"{median * 1e3:7.2f}"
+        print(f"  {entry.name:56}{figure} ±{spread(seconds):<4.0%}{median / ours:8.2f}x")
+        record(title, entry.name, seconds, size)
+
+
 def race(
     title: str, size: int, entries: list[Entry], is_right: Callable[[Any], bool], rounds: int
 ) -> None:
-    """The first entry is the one that is measured against the others.
+    """Each entry first has a turn that warms it up.
 
-    Each has one turn that warms it up. That is the one that is checked, as later ones may find the
-    right bytes in recycled memory.
+    That is the one that is checked, as later ones may find the right bytes in recycled memory.
     """
     for entry in entries:
         if not is_right(take_turn(entry)[1]):
             raise SystemExit(f"{title}: {entry.name} gave wrong bytes")
-    turns = [[take_turn(entry)[0] for entry in entries] for _ in range(rounds)]
-
-    print(f"\n{title:58}{'GB/s':>7}{'':6}{'ours is':>9}")
-    ours = statistics.median(turn[0] for turn in turns)
-    for entry, seconds in zip(entries, zip(*turns, strict=True), strict=True):
-        median = statistics.median(seconds)
-        spread = f"±{(max(seconds) - min(seconds)) / 2 / median:.0%}"
-        print(f"  {entry.name:56}{size / median / 1e9:7.1f} {spread:5}{median / ours:8.2f}x")
+    take_turns(title, entries, rounds, size)
