@@ -61,6 +61,6 @@ tailrace_add_test(layers
     ${Python3_EXECUTABLE} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py)
 
 foreach(folder support base backend memory transform engine copy file async pipeline frames formats tensors snapshot weights
-    fuzz tool preload python stress install release docs)
+    fuzz tool preload python stress install release docs figures)
   add_subdirectory(${folder})
 endforeach()
