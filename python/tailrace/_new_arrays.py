@@ -49,7 +49,7 @@ class _Reserve:
         cuda = sys.modules["torch"].cuda
         cuda.init()  # before which it has no statistics
         stats = cuda.memory_stats(self.device) if cuda.get_allocator_backend() == "native" else {}
-        if stats.get("max_split_size") != -1:
+        if 0 <= stats.get("max_split_size", 0) <= 2 * _RESERVE_BYTES:  # -1 stands for no limit
             return math.inf
         return float(
             stats["reserved_bytes.large_pool.current"] - stats["active_bytes.large_pool.current"]
