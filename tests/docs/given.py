@@ -1,4 +1,4 @@
-"""The files that the manual's commands and scripts take as given, by name."""
+"""The files that the manual's commands and programs take as given, by name."""
 
 import json
 import shutil
@@ -31,8 +31,9 @@ def mp4(path):
 
 def safetensors(path):
     weight = {"dtype": "F32", "shape": [4, 4], "data_offsets": [0, 64]}
-    header = json.dumps({"model.layers.0.weight": weight}).encode()
-    path.write_bytes(len(header).to_bytes(8, "little") + header + RANDOM.bytes(64))
+    norm = {"dtype": "F32", "shape": [4], "data_offsets": [64, 80]}
+    header = json.dumps({"model.layers.0.weight": weight, "model.norm.weight": norm}).encode()
+    path.write_bytes(len(header).to_bytes(8, "little") + header + RANDOM.bytes(80))
 
 
 def model_folder(path):

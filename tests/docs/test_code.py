@@ -1,31 +1,27 @@
-"""Builds or runs each fenced block of README.md and docs/, and the examples of each --help.
+"""Builds or runs the manual's blocks of C, CUDA and shell, and the examples of each --help.
 
 given.h has the names that fragments of C may use, and given.py the files that commands may read.
 """
 
-import ast
 import os
 import re
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
 from given import FILES
+from pages import SOURCE, blocks
 
 HERE = Path(__file__).resolve().parent
-SOURCE = HERE.parents[1]
 BUILD = Path(os.environ["BUILD_UNDER_TEST"])
 TAILRACE = BUILD / "bin" / "tailrace"
 
-FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 DEFINITION = re.compile(r"^#[^\n]*|^\w[^\n=;]*\([^;{]*\)\n\{\n.*?^\}$", re.MULTILINE | re.DOTALL)
 OUR_COMMAND = re.compile(r"(^|[|&;]\s*)(\w+=\S+ )*tailrace ")
 SOURCE_PATH = re.compile(r"(?<![\w/])(?:\./dev\b|(?:bench|examples|scripts|tests)/[\w/.-]*)")
 TOOLS = ["cat", "ffmpeg", "sha256sum"]  # all that a command may run, but Tailrace and Python
-GPU_MODULES = {"cupy", "jax", "torch"}
 
 
 def run(*command, **variables):
@@ -86,39 +82,15 @@ def check_shell(code, _):
     run(shutil.which("bash"), "-ex", "-o", "pipefail", "-c", script, PATH=tools, TMPDIR=Path.cwd())
 
 
-def check_python(code, _):
-    ast.parse(code)
-    if not (BUILD / "python" / "tailrace").exists():
-        pytest.skip("the Python module was not built")
-    needs_gpu = GPU_MODULES & set(re.findall(r"\w+", re.sub("#.*", "", code)))
-    if needs_gpu:
-        code = "\n".join(re.findall(r"\btailrace(?:\.\w+)+", code))
-    if "tailrace.torch" in code:
-        pytest.importorskip("torch")
-        code = f"import tailrace.torch\n{code}"
-    make_given_files(code)
-    run(sys.executable, "-Bc", f"import tailrace\n{code}", PYTHONPATH=BUILD / "python")
-    if needs_gpu:
-        pytest.skip(f"only its names were looked up, as it needs {min(needs_gpu)} and a GPU")
-
-
-CHECKS = {"c": check_c, "cpp": check_c, "cuda": check_c, "python": check_python, "sh": check_shell}
-
-
-def blocks():
-    for page in SOURCE / "README.md", *sorted((SOURCE / "docs").rglob("*.md")):
-        text = page.read_text()
-        for fence in FENCE.finditer(text):
-            if fence[1] not in ("", "text", "json"):
-                line = text.count("\n", 0, fence.start()) + 1
-                yield pytest.param(fence[1], textwrap.dedent(fence[2]), id=f"{page.name}:{line}")
+CHECKS = {"c": check_c, "cpp": check_c, "cuda": check_c, "sh": check_shell}
+NOT_CHECKED_HERE = {"", "text", "json", "python"}
 
 
 def commands():
     return ["", *re.findall(r"^\w+", run(TAILRACE, "__words"), re.MULTILINE)]
 
 
-@pytest.mark.parametrize(("language", "code"), list(blocks()))
+@pytest.mark.parametrize(("language", "code"), blocks(lambda name: name not in NOT_CHECKED_HERE))
 def test_block(language, code):
     CHECKS[language](code, language)
 
