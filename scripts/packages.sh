@@ -2,7 +2,7 @@
 # What the project needs from Debian or Ubuntu and from PyPI, and how to tell that it is there already.
 
 build_packages=(gcc libc6-dev cmake ninja-build zlib1g-dev)
-test_packages=(g++ pkg-config libcmocka-dev python3-dev python3-numpy python3-pytest)
+test_packages=(g++ git pkg-config libcmocka-dev python3-dev python3-numpy python3-pytest)
 
 requirements=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../requirements-dev.txt")
 venv=${VENV_DIR:-$(dirname "$requirements")/build-venv}
@@ -51,7 +51,7 @@ is_present() {
     python3-numpy) python_with numpy ;;
     python3-pytest) python_with numpy pytest ;;
     python3-venv) "$(python_with numpy pytest)" -c "import ensurepip" ;;
-    cmake | ffmpeg | pkg-config | clang | clang-14 | clang-format | clang-tidy | shellcheck) command -v "$1" ;;
+    cmake | ffmpeg | git | pkg-config | clang | clang-14 | clang-format | clang-tidy | shellcheck) command -v "$1" ;;
     *) [[ $(dpkg-query -W -f '${db:Status-Status}' "$1") == installed ]] ;;
     esac >/dev/null 2>&1
 }

@@ -24,4 +24,4 @@ foreach(file IN LISTS files)
 endforeach()
 
 tailrace_add_test(python_package COMMAND env BUILD_UNDER_TEST=${PROJECT_BINARY_DIR}
-  ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/package)
+  ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/package/test_wheel.py)

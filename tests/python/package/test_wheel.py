@@ -1,81 +1,86 @@
-"""Builds a wheel as on a machine with no CUDA toolkit, and uses it outside the checkout."""
+"""What any wheel does once it is installed, outside the checkout."""
 
-import os
-import subprocess
-import sys
-import venv
+import email
+import re
+import signal
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT
+from packaged import SIMULATED_DRIVER, SOURCE, VERSION, attempt, run
 
-import tailrace
-
-pytest.importorskip("pip")
-pytest.importorskip("scikit_build_core", minversion="0.11")
-
-SIMULATED_DRIVER = Path(os.environ["BUILD_UNDER_TEST"], "sim", "discrete")
-
-
-def run(*command, **variables):
-    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = subprocess.run(command, env=inherited | variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+ROUND_TRIP = """
+import numpy as np, tailrace
+data = np.arange(1 << 20)
+assert np.array_equal(tailrace.to_host(tailrace.to_device(data)), data)
+print(open("/proc/self/maps").read())
+"""
 
 
-def pip(*arguments, **variables):
-    run(sys.executable, "-m", "pip", *arguments, "--no-deps", "--no-index", **variables)
+def on(backend):
+    return {"TAILRACE_BACKEND": backend, "LD_LIBRARY_PATH": SIMULATED_DRIVER}
 
 
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    quick = {"CMAKE_ARGS": "-DTAILRACE_CUDA=OFF", "SKBUILD_CMAKE_BUILD_TYPE": "Unoptimized"}
-    pip("wheel", ROOT, "--no-build-isolation", "--wheel-dir", folder, **quick)
-    return next(folder.glob("*.whl"))
-
-
-@pytest.fixture(scope="module")
-def prefix(wheel, tmp_path_factory):
-    """An environment that has NumPy and the wheel, and nothing else."""
-    folder = tmp_path_factory.mktemp("environment")
-    venv.create(folder, symlinks=True)
-    pip("--python", folder / "bin" / "python", "install", wheel)
-    packages = next(folder.glob("lib/python*/site-packages"))
-    (packages / "numpy").symlink_to(Path(np.__file__).parent)
-    return folder
+def metadata(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return email.message_from_bytes(archive.read(f"tailrace-{VERSION}.dist-info/METADATA"))
 
 
 def test_the_wheel_is_typed_and_for_any_later_python(wheel):
-    assert wheel.name.startswith(f"tailrace-{tailrace.__version__}-cp310-abi3-linux_")
+    assert wheel.name.startswith(f"tailrace-{VERSION}-cp310-abi3-")
     with zipfile.ZipFile(wheel) as archive:
         assert {"tailrace/py.typed", "tailrace/_native.pyi"} <= set(archive.namelist())
         assert not [name for name in archive.namelist() if name.endswith((".h", ".a", ".pyc"))]
-        metadata = archive.read(f"tailrace-{tailrace.__version__}.dist-info/METADATA").decode()
-    required = [line for line in metadata.splitlines() if line.startswith("Requires-Dist")]
-    assert [line for line in required if "extra ==" not in line] == ["Requires-Dist: numpy>=1.23"]
+
+
+def test_it_requires_numpy_alone(metadata):
+    required = [line for line in metadata.get_all("Requires-Dist") if "extra ==" not in line]
+    assert required == ["numpy>=1.23"]
+
+
+def test_the_manual_lists_its_extras(metadata):
+    section = (SOURCE / "docs/install.md").read_text().split("## Extras")[1].split("\n#")[0]
+    first_column = " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
+    assert set(re.findall("`(.*?)`", first_column)) == set(metadata.get_all("Provides-Extra"))
 
 
 @pytest.mark.parametrize("backend", ["host", "cuda"])
-def test_the_module_and_the_command_work(prefix, backend):
-    place = {"TAILRACE_BACKEND": backend, "LD_LIBRARY_PATH": str(SIMULATED_DRIVER)}
+@pytest.mark.parametrize("place", ["environment", "target"])
+def test_the_module_works(request, place, backend):
+    python, packages, *_ = request.getfixturevalue(place)
     np.save("in.npy", matrix := np.random.default_rng(1).random((30, 70)))
-    program = "import tailrace as t; t.save('a.npy', t.load('in.npy').T[::2]); print(t.__file__)"
-    assert run(prefix / "bin" / "python", "-c", program, **place).startswith(str(prefix))
-    assert np.array_equal(np.load("a.npy"), matrix.T[::2])
-    run(prefix / "bin" / "tailrace", "load", "--verify", "a.npy", **place)
+    program = (
+        "import tailrace as t; t.save('out.npy', t.load('in.npy').T[::2]); print(t.__file__)\n"
+        "print(t.__version__)"
+    )
+    printed = run(python, "-c", program, PYTHONPATH=packages, **on(backend))
+    assert printed == f"{packages}/tailrace/__init__.py\n{VERSION}\n"
+    assert np.array_equal(np.load("out.npy"), matrix.T[::2])
 
 
-def test_the_module_works_under_the_preload(prefix):
-    program = """if True:
-        import numpy as np, tailrace
-        data = np.arange(1 << 20)
-        assert np.array_equal(tailrace.to_host(tailrace.to_device(data)), data)
-        print(open("/proc/self/maps").read())
-    """
-    command = prefix / "bin" / "tailrace", "run", "--", prefix / "bin" / "python", "-c", program
-    maps = run(*command, TAILRACE_BACKEND="cuda", LD_LIBRARY_PATH=str(SIMULATED_DRIVER))
-    assert str(prefix / "lib" / "libtailrace-preload.so") in maps
+@pytest.mark.parametrize("backend", ["host", "cuda"])
+def test_the_command_works(installed, backend):
+    assert installed.run("--version") == f"tailrace {VERSION}\n"
+    np.save("in.npy", matrix := np.random.default_rng(1).random((30, 70)))
+    installed.run("transpose", "in.npy", "out.npy", **on(backend))
+    assert np.array_equal(np.load("out.npy"), matrix.T)
+
+
+def test_the_module_works_under_run(installed):
+    program = "env", f"PYTHONPATH={installed.packages}", installed.python, "-c", ROUND_TRIP
+    maps = installed.run("run", "--", *program, **on("cuda"))
+    assert f" {installed.modules}/libtailrace-preload.so" in maps
+
+
+def test_the_preload_is_where_release_0_1_put_it(environment):
+    preload = environment.python.parents[1] / "lib" / "libtailrace-preload.so"
+    maps = run(environment.python, "-c", ROUND_TRIP, LD_PRELOAD=preload, **on("cuda"))
+    assert f" {preload}" in maps
+
+
+def test_python_m_passes_on_the_status_and_ignores_no_signal(environment):
+    command = environment.python, "-m", "tailrace", "run", "--", "sh", "-c"
+    assert attempt(*command, "exit 9").returncode == 9
+    for number in signal.SIGPIPE, signal.SIGXFSZ:
+        assert attempt(*command, f"ulimit -c 0; kill -{number:d} $$").returncode == -number
