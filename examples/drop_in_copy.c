@@ -6,15 +6,9 @@
 
 #include <tailrace/tailrace.h>
 
-#define BYTES ((size_t)96 << 20)
+#include "check.h"
 
-static void check(tailrace_status status)
-{
-    if (status != TAILRACE_OK) {
-        fprintf(stderr, "%s\n", tailrace_last_error());
-        exit(EXIT_FAILURE);
-    }
-}
+#define BYTES ((size_t)96 << 20)
 
 int main(void)
 {

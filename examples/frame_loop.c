@@ -9,6 +9,8 @@
 
 #include <tailrace/tailrace.h>
 
+#include "check.h"
+
 #define WIDTH 640
 #define HEIGHT 480
 #define FRAMES 30
@@ -49,14 +51,6 @@ static int launch_negate(const tailrace_frame_task *task, void *kernel)
                                     .argument = &both,
                                     .argument_bytes = sizeof both};
     return (int)tailrace_kernel_launch(kernel, &launch, task->stream);
-}
-
-static void check(tailrace_status status)
-{
-    if (status != TAILRACE_OK) {
-        fprintf(stderr, "%s\n", tailrace_last_error());
-        exit(EXIT_FAILURE);
-    }
 }
 
 static void capture(tailrace_frames *ring, int tick)
