@@ -6,7 +6,7 @@ from html import escape
 from cells import Duel, number, time
 
 WIDTH, TOP, ROW, BAR = 760, 62, 50, 16
-MARGIN, BARS_LEFT, LONGEST_BAR = 18, 212, 290
+MARGIN, BARS_LEFT, LONGEST_BAR = 18, 232, 260
 
 STYLE = """<style>
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }

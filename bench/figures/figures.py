@@ -43,7 +43,7 @@ def describe_machine(tailrace: Path) -> Record:
             details.insert(0, "PCIe {max_generation} x{max_lanes}".format(**gpu["link"]))
     details += re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
     details += f"Linux {platform.release().partition('-')[0]}", f"Tailrace {info['version']}"
-    names = {package.name for package in importlib.metadata.distributions()}
+    names = {str(package.name) for package in importlib.metadata.distributions()}
     details += [
         f"{n} {importlib.metadata.version(n)}" for n in sorted(names) if PACKAGES.fullmatch(n)
     ]

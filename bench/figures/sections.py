@@ -182,18 +182,26 @@ def pipeline_and_frames(results: Results) -> Tables:
 
 
 def loading(results: Results) -> Tables:
-    def loaders(part: str) -> list[Duel]:
-        race = results[part](race="A cached model*")
-        rivals = {
-            "safetensors' `load_file`": "safetensors.torch.load_file",
-            "safetensors' prefetch": "safetensors' prefetch*",
-            "KvikIO": "KvikIO*",
-            "fastsafetensors": "fastsafetensors*",
-            "InstantTensor": "InstantTensor*",
-        }
-        return [duel("`load`", race, 'tailrace.load, "torch"', *rival) for rival in rivals.items()]
+    def row(title: str, way: str) -> list[str]:
+        cells = [title]
+        for part in "loaders", "loaders-4":
+            race = results[part](race="A cached model*")
+            lead = times(race(load), race(way)) if way != load else ""
+            cells += with_spread(rate, race(way)), lead
+        return cells
 
-    yield duels(*loaders("loaders"), on_four_cores=loaders("loaders-4"))
+    load = 'tailrace.load, "torch"'
+    yield table(
+        ["Loader", "Rate", "Tailrace's times", "On 4 cores", "Tailrace's times"],
+        [
+            row("`tailrace.load`", load),
+            row("KvikIO", "KvikIO*"),
+            row("fastsafetensors", "fastsafetensors*"),
+            row("InstantTensor", "InstantTensor*"),
+            row("safetensors' prefetch", "safetensors' prefetch*"),
+            row("safetensors' `load_file`", "safetensors.torch.load_file"),
+        ],
+    )
 
     models, files, disk = results["models"], results["loaders"], results["load"]
     half, loop = models(race="A model as torch.float16"), models(race="A loop over*")
@@ -280,7 +288,7 @@ def checkpoints(results: Results) -> Tables:
     steps = results["saves"](race="overlap")
     step = steps("two steps").seconds / 2
     cost = number(steps("two steps and an overlapped save").seconds / step - 2)
-    yield f"With `overlap=`, a save's cost as a share of one step of {duration(step)}: {cost}."
+    yield f"A save with `overlap=`, as a share of one training step ({duration(step)}): {cost}."
 
 
 def the_command(results: Results) -> Tables:
