@@ -6,7 +6,7 @@ if(TAILRACE_HAVE_CUDA)
 endif()
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 tailrace_add_test(docs COMMAND ${CMAKE_COMMAND} -E env BUILD_UNDER_TEST=${PROJECT_BINARY_DIR}
-  NVCC=${nvcc} ${Python3_EXECUTABLE} -B -m pytest -q -rs ${here}/test_code.py)
+  NVCC=${nvcc} ${Python3_EXECUTABLE} -B -m pytest -q -rs ${here}/test_code.py ${here}/test_links.py)
 
 # This runs without -B, as the frameworks' tests in tests/python do.
 if(TARGET tailrace_python)
