@@ -21,7 +21,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS tailrace tailrace_static EXPORT tailrace)
 install(DIRECTORY include/tailrace TYPE INCLUDE)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CHANGELOG.md CONTRIBUTING.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tailrace)
