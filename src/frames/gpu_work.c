@@ -113,8 +113,8 @@ static tailrace_status find_in_place(const tr_frame_path *path, const tr_scope *
                            plane->address, place.extent);
         place.space = TR_SPACE_PAGEABLE; /* it is pinned only in part */
     }
-    const bool on_peer = place.space == TR_SPACE_DEVICE && place.device != scope->device;
-    *address = path->plan.in_place >> place.space & 1 && !on_peer ? plane->address : NULL;
+    const bool usable = path->plan.in_place >> place.space & 1 && !tr_is_elsewhere(scope, place);
+    *address = usable ? plane->address : NULL;
     if (*address && place.space == TR_SPACE_PINNED)
         return scope->backend->device_address(plane->address, address);
     return TAILRACE_OK;

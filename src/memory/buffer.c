@@ -242,7 +242,7 @@ static tailrace_status adopt(const tr_scope *scope, void *address, size_t bytes,
     if (pin && place.space != TR_SPACE_PAGEABLE)
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "%p is %s memory already: wrap it instead",
                        address, tailrace_memory_kind_name(tr_kind_of_space(place.space)));
-    if (place.space == TR_SPACE_DEVICE && place.device != scope->device)
+    if (tr_is_on_other_gpu(scope, place))
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "%p is on device %d: select that one first",
                        address, place.device);
 

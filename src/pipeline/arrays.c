@@ -84,7 +84,8 @@ static tailrace_status locate(const tr_scope *scope, const tailrace_device_info 
         place.space = TR_SPACE_PAGEABLE; /* pinned only in part, which copies cope with */
 
     array->space = place.space;
-    array->on_device = place.space == TR_SPACE_DEVICE && gpus == 1 && place.device == scope->device;
+    array->on_device =
+        place.space == TR_SPACE_DEVICE && gpus == 1 && !tr_is_elsewhere(scope, place);
     void *mapped;
     if (array->on_device || place.space == TR_SPACE_MANAGED ||
         (place.space == TR_SPACE_PAGEABLE && tr_kernels_reach_pageable(device)))

@@ -54,17 +54,6 @@ PROCESS_TEST(a_programs_own_contexts_are_used_and_may_be_destroyed)
     assert_false(active);
 }
 
-/* Memory of a new context, which is left alive but not current. */
-static char *alloc_in_another_context(size_t bytes)
-{
-    void *ours = start_cuda();
-    void *other = NULL;
-    assert_cu(cuCtxCreate_v2(&other, 0, 0));
-    char *memory = device_alloc(bytes);
-    assert_cu(cuCtxSetCurrent(ours));
-    return memory;
-}
-
 static void assert_no_kernel_ran(void)
 {
     if (sim_find())

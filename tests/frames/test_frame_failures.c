@@ -142,6 +142,33 @@ PROCESS_TEST(a_reset_fails_the_ring)
     tailrace_frames_destroy(test.ring);
 }
 
+static void leave_alone(const tailrace_frame *input, void *user)
+{
+    (void)input;
+    (void)user;
+}
+
+PROCESS_TEST(a_plane_of_another_context_is_copied)
+{
+    char staged[RIG_OUTPUT_BYTES];
+    char *surface = alloc_in_another_context(sizeof staged);
+    rig test = {0};
+    rig_start(&test, (tailrace_frames_options){.hand_back = leave_alone});
+    tailrace_frame *input = acquire_frame(&test);
+    input->planes[0].address = staged;
+    input->planes[0].pitch = RIG_WIDTH;
+    input->planes[1].address = staged + RIG_ROWS * RIG_WIDTH;
+    fill_frame(input, 6);
+    assert_ok(tailrace_memcpy(surface, staged, sizeof staged));
+    assert_ok(tailrace_stream_wait(NULL));
+    input->planes[0].address = surface;
+    input->planes[1].address = surface + RIG_ROWS * RIG_WIDTH;
+    assert_ok(tailrace_frames_submit(test.ring, input));
+    expect_frame(&test, 6);
+    assert_int_equal(stats_of(&test).uploads, 1);
+    tailrace_frames_destroy(test.ring);
+}
+
 PROCESS_TEST(the_process_can_exit_with_frames_under_way)
 {
     static rig test;
@@ -161,6 +188,7 @@ int main(void)
         cmocka_unit_test(frames_flow_when_launches_block),
         cmocka_unit_test(a_ring_that_the_device_cannot_hold_is_refused),
         cmocka_unit_test(a_reset_fails_the_ring),
+        cmocka_unit_test(a_plane_of_another_context_is_copied),
         cmocka_unit_test(the_process_can_exit_with_frames_under_way),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

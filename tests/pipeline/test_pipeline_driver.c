@@ -160,6 +160,17 @@ PROCESS_TEST(arrays_on_the_device_are_not_copied)
     trial_close(&t);
 }
 
+PROCESS_TEST(an_array_of_another_context_is_copied)
+{
+    char *theirs = alloc_in_another_context(100);
+    tailrace_pipeline *pipeline = new_reader(0);
+    const tailrace_job job = {sizeof job, .count = 100, .inputs = {theirs}};
+    sim->reset_counters();
+    assert_ok(tailrace_pipeline_run(pipeline, &job));
+    assert_int_equal(sim->counters().bytes_copied, job.count);
+    tailrace_pipeline_destroy(pipeline);
+}
+
 static int note_device(trial *t, const tailrace_chunk *chunk)
 {
     ((size_t *)t->hook_context)[chunk->device]++;
@@ -344,6 +355,7 @@ int main(void)
         cmocka_unit_test(a_run_that_found_no_memory_does_not_shrink_the_next),
         cmocka_unit_test(a_lack_of_mapped_memory_does_not_shrink_chunks_on_the_device),
         cmocka_unit_test(arrays_on_the_device_are_not_copied),
+        cmocka_unit_test(an_array_of_another_context_is_copied),
         cmocka_unit_test(it_uses_the_current_gpu_or_spreads_over_a_list),
         cmocka_unit_test(the_managed_schedule_prefetches_each_chunk_and_needs_managed_memory),
         cmocka_unit_test(a_failed_call_ends_the_run_and_the_next_one_works),

@@ -24,6 +24,16 @@ void device_free(char *device)
     assert_cu(cuMemFree_v2(address_of(device)));
 }
 
+char *alloc_in_another_context(size_t bytes)
+{
+    void *ours = start_cuda();
+    void *other = NULL;
+    assert_cu(cuCtxCreate_v2(&other, 0, 0));
+    char *memory = device_alloc(bytes);
+    assert_cu(cuCtxSetCurrent(ours));
+    return memory;
+}
+
 void check_round_trip(char *device, size_t bytes, void *stream, uint64_t seed)
 {
     char *sent = random_bytes(bytes, seed);

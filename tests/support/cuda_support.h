@@ -20,6 +20,9 @@ void *start_cuda(void);
 char *device_alloc(size_t bytes);
 void device_free(char *device);
 
+/* Starts CUDA, and returns memory of a second context, which is left alive but not current. */
+char *alloc_in_another_context(size_t bytes);
+
 /* Sends random bytes up and down on the stream, and checks them. */
 void check_round_trip(char *device, size_t bytes, void *stream, uint64_t seed);
 
