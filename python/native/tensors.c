@@ -176,70 +176,6 @@ TR_PY_FUNCTION(tensors_close)
     return PyCapsule_SetName(capsule, CLOSED) == 0 ? Py_NewRef(Py_None) : NULL;
 }
 
-TR_PY_FUNCTION(npy_locate)
-{
-    PyObject *capsule;
-    if (!PyArg_ParseTuple(args, "O", &capsule))
-        return NULL;
-    const tailrace_tensors *tensors = PyCapsule_GetPointer(capsule, TENSORS);
-    if (!tensors)
-        return NULL;
-    const tr_stored_tensor *stored;
-    const tailrace_status status = tr_tensors_at(tensors, 0, &stored);
-    if (status != TAILRACE_OK)
-        return tr_py_raise(status);
-    return Py_BuildValue("NKN", tr_py_from_file(tensors->files.items[stored->file], false),
-                         (unsigned long long)stored->offset,
-                         PyBool_FromLong(tensors->swap_unit != 0));
-}
-
-TR_PY_FUNCTION(tensors_read)
-{
-    int device;
-    void *stream;
-    PyObject *capsule;
-    PyObject *list;
-    if (!PyArg_ParseTuple(args, "iO&OO!", &device, tr_py_to_address, &stream, &capsule,
-                          &PyList_Type, &list))
-        return NULL;
-    tailrace_tensors *tensors = PyCapsule_GetPointer(capsule, TENSORS);
-    const Py_ssize_t count = PyList_Size(list);
-    size_t *indices = tr_py_new(count, sizeof *indices);
-    void **addresses = tr_py_new(count, sizeof *addresses);
-    bool ok = tensors && indices && addresses;
-    for (Py_ssize_t i = 0; ok && i < count; i++)
-        ok = PyArg_ParseTuple(PyList_GetItem(list, i), "O&O&", tr_py_to_size, &indices[i],
-                              tr_py_to_address, &addresses[i]);
-    tr_py_call call;
-    const tailrace_batch_options options = tr_py_batch_options(&call, stream);
-    ok = ok &&
-         TR_PY_RUN(&call, device,
-                   tailrace_tensors_read(tensors, indices, addresses, (size_t)count, &options));
-    PyMem_Free(indices);
-    PyMem_Free((void *)addresses);
-    return ok ? Py_NewRef(Py_None) : NULL;
-}
-
-/* What is to be saved. Its strings belong to the Python lists that it was parsed from. */
-typedef struct contents {
-    tailrace_tensor *tensors;
-    tr_py_extents *shapes;
-    const void **addresses;
-    size_t count;
-    tailrace_metadata *metadata;
-    size_t metadata_count;
-} contents;
-
-static tailrace_dtype find_dtype(const char *wanted)
-{
-    const char *name;
-    for (tailrace_dtype dtype = 0; (name = tailrace_dtype_name(dtype)); dtype++) {
-        if (strcmp(name, wanted) == 0)
-            return dtype;
-    }
-    return TAILRACE_DTYPE_OTHER;
-}
-
 /* The arrays of one read, and the memory of their shapes and strides. */
 typedef struct reading {
     tr_py_call call;
@@ -269,7 +205,7 @@ static bool parse_array(PyObject *item, tr_file_array *array, size_t **axes)
         return false;
     for (size_t i = 0; i < 3; i++)
         memcpy(*axes + i * count, given[i].sizes, count * sizeof **axes);
-    array->conversion = (tr_conversion){find_dtype(to), find_dtype(from)};
+    array->conversion = (tr_conversion){tr_py_dtype_named(to), tr_py_dtype_named(from)};
     if (array->conversion.to == array->conversion.from && strcmp(to, from) != 0) {
         PyErr_Format(PyExc_TypeError, "there is no conversion from %s to %s", from, to);
         return false;
@@ -322,6 +258,16 @@ TR_PY_FUNCTION(arrays_read)
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+/* What is to be saved. Its strings belong to the Python lists that it was parsed from. */
+typedef struct contents {
+    tailrace_tensor *tensors;
+    tr_py_extents *shapes;
+    const void **addresses;
+    size_t count;
+    tailrace_metadata *metadata;
+    size_t metadata_count;
+} contents;
+
 static bool parse_tensor(PyObject *item, contents *all, size_t index)
 {
     tailrace_tensor *tensor = &all->tensors[index];
@@ -332,7 +278,7 @@ static bool parse_tensor(PyObject *item, contents *all, size_t index)
                           &tensor->bytes, tr_py_to_address, &all->addresses[index]))
         return false;
     tensor->struct_size = sizeof *tensor;
-    tensor->dtype = find_dtype(dtype);
+    tensor->dtype = tr_py_dtype_named(dtype);
     tensor->dimensions = all->shapes[index].count;
     tensor->shape = all->shapes[index].sizes;
     tensor->fortran_order = fortran_order;
@@ -437,11 +383,15 @@ TR_PY_FUNCTION(npy_create)
 }
 
 PyMethodDef tr_py_tensors_methods[] = {
-    TR_PY_METHOD(arrays_read),  TR_PY_METHOD(file_wrap),     TR_PY_METHOD(index_read),
+    TR_PY_METHOD(arrays_read),
+    TR_PY_METHOD(file_wrap),
+    TR_PY_METHOD(index_read),
     TR_PY_METHOD(npy_create),
-
-    TR_PY_METHOD(npy_describe), TR_PY_METHOD(npy_measure),   TR_PY_METHOD(tensors_choose),
-
-    TR_PY_METHOD(npy_locate),   TR_PY_METHOD(tensors_close), TR_PY_METHOD(tensors_open),
-    TR_PY_METHOD(tensors_read), TR_PY_METHOD(tensors_save),  {0},
+    TR_PY_METHOD(npy_describe),
+    TR_PY_METHOD(npy_measure),
+    TR_PY_METHOD(tensors_choose),
+    TR_PY_METHOD(tensors_close),
+    TR_PY_METHOD(tensors_open),
+    TR_PY_METHOD(tensors_save),
+    {0},
 };

@@ -85,11 +85,6 @@ def tensors_open(
 ) -> tuple[object, bool, bool, list[tuple[object, bytes]], list[Listed], list[tuple[str, str]]]:
     """The tensors; if they are .npy; if seekable; their files with paths; their list; metadata."""
 
-def tensors_read(
-    device: int, stream: int, tensors: object, wanted: list[tuple[int, int]], /
-) -> None:
-    """Each of `wanted` is a tensor's index, and the address that it goes to."""
-
 def tensors_close(tensors: object, /) -> None: ...
 def tensors_save(
     device: int,
@@ -101,9 +96,6 @@ def tensors_save(
     durable: bool,
     /,
 ) -> None: ...
-def npy_locate(tensors: object, /) -> tuple[object, int, bool]:
-    """The file, valid while `tensors` is open; the offset of its data; and if it is big-endian."""
-
 def npy_create(path: bytes, tensor: Tensor, durable: bool, /) -> tuple[object, int]:
     """A new file that has its header and room for the data, and the offset of the data."""
 

@@ -166,7 +166,7 @@ tailrace_status tailrace_async_wait(tailrace_async *job, int timeout_ms)
         TR_TRY(tr_io_request_wait(&job->request));
         return tailrace_event_wait(job->finished);
     }
-    const uint64_t deadline = tr_now_ns() + (uint64_t)timeout_ms * 1000000;
+    const uint64_t deadline = tr_deadline_after(timeout_ms);
     bool done = false;
     if (tr_io_request_ends_by(&job->request, deadline)) {
         TR_TRY(tr_io_request_wait(&job->request));

@@ -48,6 +48,11 @@ double tr_seconds_since(uint64_t start_ns)
     return (double)(tr_now_ns() - start_ns) * 1e-9;
 }
 
+uint64_t tr_deadline_after(int timeout_ms)
+{
+    return timeout_ms < 0 ? UINT64_MAX : tr_now_ns() + (uint64_t)timeout_ms * 1000000;
+}
+
 void tr_spin(unsigned *turns)
 {
     if (*turns >= TURNS_BEFORE_YIELD) {

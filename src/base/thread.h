@@ -15,6 +15,9 @@ bool tr_thread_start(const char *name, void *(*run)(void *), void *argument);
 uint64_t tr_now_ns(void);
 double tr_seconds_since(uint64_t start_ns);
 
+/* When a wait that starts now ends. A negative timeout gives UINT64_MAX. */
+uint64_t tr_deadline_after(int timeout_ms);
+
 /* One turn of a polling loop. `turns` counts from 0 since the last progress: after the first few,
  * the core is offered to whoever else needs it, which may be the thread that is waited for. */
 void tr_spin(unsigned *turns);

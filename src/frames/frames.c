@@ -13,7 +13,6 @@
 
 #define DEFAULT_DEPTH 4
 #define MAX_DEPTH 1024
-#define NS_PER_SECOND 1000000000U
 
 /* A frame on the GPU cannot be dropped. So a ring that drops admits only enough to keep each stage
  * busy, and leaves a slot each to the consumer and the producer. */
@@ -33,14 +32,10 @@ static tailrace_frames *new_ring(size_t depth, bool drop_oldest)
     ring->descriptor = -1;
     ring->in_state[TR_SLOT_FREE] = depth;
 
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_mutex_init(&ring->lock, NULL);
-    pthread_cond_init(&ring->wake_callers, &monotonic);
+    tr_cond_init(&ring->wake_callers);
     pthread_cond_init(&ring->wake_starter, NULL);
     pthread_cond_init(&ring->wake_finisher, NULL);
-    pthread_condattr_destroy(&monotonic);
     return ring;
 }
 
@@ -125,22 +120,12 @@ void tailrace_frames_destroy(tailrace_frames *frames)
     free(frames);
 }
 
-static uint64_t deadline_after(int timeout_ms)
-{
-    return timeout_ms < 0 ? UINT64_MAX : tr_now_ns() + (uint64_t)timeout_ms * 1000000U;
-}
-
 /* Sleeps until the ring may have changed. False if the deadline has passed already. */
 static bool wait_until(tailrace_frames *ring, uint64_t deadline_ns)
 {
     if (tr_now_ns() >= deadline_ns)
         return false;
-    const struct timespec deadline = {(time_t)(deadline_ns / NS_PER_SECOND),
-                                      (long)(deadline_ns % NS_PER_SECOND)};
-    if (deadline_ns == UINT64_MAX)
-        pthread_cond_wait(&ring->wake_callers, &ring->lock);
-    else
-        pthread_cond_timedwait(&ring->wake_callers, &ring->lock, &deadline);
+    tr_cond_wait_until(&ring->wake_callers, &ring->lock, deadline_ns);
     return true;
 }
 
@@ -163,7 +148,7 @@ static tr_frame_slot *find_room(tailrace_frames *ring)
 
 static tailrace_status await_room(tailrace_frames *ring, int timeout_ms, tr_frame_slot **slot)
 {
-    const uint64_t deadline = deadline_after(timeout_ms);
+    const uint64_t deadline = tr_deadline_after(timeout_ms);
     do {
         TR_TRY(check_open(ring));
         *slot = find_room(ring);
@@ -232,7 +217,7 @@ tailrace_status tailrace_frames_submit(tailrace_frames *frames, tailrace_frame *
 
 static tailrace_status await_result(tailrace_frames *ring, int timeout_ms)
 {
-    const uint64_t deadline = deadline_after(timeout_ms);
+    const uint64_t deadline = tr_deadline_after(timeout_ms);
     do {
         if (ring->in_state[TR_SLOT_READY] > 0)
             return TAILRACE_OK;

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/sized.h"
-#include "memory/buffer.h"
+#include "memory/scratch.h"
 #include "tensors/tensors.h"
 
 #define ALIGNMENT 256
@@ -83,16 +83,6 @@ static tailrace_status allocate(tr_file_array *arrays, size_t count, void *strea
     return TAILRACE_OK;
 }
 
-/* Copies to the buffer may still be under way. Without a fence behind them, it must not be pooled.
- */
-static void take_back(tailrace_buffer *buffer, void *stream)
-{
-    const tr_error_text cause = tr_error_save();
-    if (tailrace_buffer_destroy_async(buffer, stream) != TAILRACE_OK)
-        tr_buffer_discard(buffer);
-    tr_error_restore(&cause);
-}
-
 tailrace_status tailrace_tensors_load(tailrace_tensors *tensors, const size_t *indices,
                                       size_t count, const tailrace_batch_options *options,
                                       void **addresses, tailrace_buffer **buffer)
@@ -114,7 +104,7 @@ tailrace_status tailrace_tensors_load(tailrace_tensors *tensors, const size_t *i
             addresses[i] = arrays[i].dst;
         *buffer = made;
     } else if (made) {
-        take_back(made, ours.stream);
+        status = tr_scratch_drop(made, ours.stream, status);
     }
     free(arrays);
     return status;
