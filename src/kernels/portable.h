@@ -33,16 +33,6 @@ TR_INTRINSIC void __syncwarp(unsigned lanes = TR_ALL_LANES)
     __nvvm_bar_warp_sync(lanes);
 }
 
-TR_INTRINSIC unsigned __ballot_sync(unsigned lanes, bool vote)
-{
-    return __nvvm_vote_ballot_sync(lanes, vote);
-}
-
-TR_INTRINSIC unsigned __shfl_sync(unsigned lanes, unsigned value, int lane)
-{
-    return __nvvm_shfl_sync_idx_i32(lanes, value, lane, TR_WARP - 1);
-}
-
 TR_INTRINSIC unsigned __shfl_up_sync(unsigned lanes, unsigned value, unsigned distance)
 {
     return __nvvm_shfl_sync_up_i32(lanes, value, distance, 0);

@@ -1,5 +1,5 @@
 add_executable(tailrace_cli
-  array_file.c budgets.c conversion.c doctor.c frames.c info.c info_memory.c load.c load_limit.c
+  array_file.c budgets.c doctor.c frames.c in_out.c info.c info_memory.c load.c load_limit.c
   load_report.c load_verify.c main.c manual.c run.c sort.c strategy.c transpose.c video_file.c)
 target_link_libraries(tailrace_cli PRIVATE
   tailrace_bench tailrace_cli_common tailrace_doctor tailrace_formats tailrace_ops tailrace_tally)

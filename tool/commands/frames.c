@@ -7,7 +7,7 @@
 #include "base/size.h"
 #include "file/file.h"
 #include "tool/commands/commands.h"
-#include "tool/commands/conversion.h"
+#include "tool/commands/in_out.h"
 #include "tool/commands/video_file.h"
 #include "tool/common/progress.h"
 #include "tool/ops/filter.h"
@@ -17,7 +17,7 @@
 #define RING_BYTES (512 * TR_MIB)
 
 typedef struct job {
-    tr_conversion files;
+    tr_in_out files;
     const char *filter_name;
     tr_filter_kind kind;
     bool has_format;
@@ -43,7 +43,7 @@ static const struct argp_option options[] = {
     {"pixel-format", KEY_PIXEL_FORMAT, "NAME",
      .doc = "That of raw frames, as ffmpeg names it: yuv420p, yuv422p10le, nv12, gray, rgb24, rgba "
             "and their like"},
-    TR_CONVERSION_OPTIONS,
+    TR_IN_OUT_OPTIONS,
     {0},
 };
 
@@ -82,14 +82,14 @@ static error_t parse(int key, char *value, struct argp_state *state)
                                value);
         return 0;
     case ARGP_KEY_END:
-        tr_conversion_parse(key, value, state);
+        tr_in_out_parse(key, value, state);
         if (!work->filter_name)
             tr_cli_wrong_usage(state, "expected --filter with copy, gray, blur or sobel");
         if (work->video.raw != work->has_format)
             tr_cli_wrong_usage(state, "raw frames need both --size and --pixel-format");
         return 0;
     default:
-        return tr_conversion_parse(key, value, state);
+        return tr_in_out_parse(key, value, state);
     }
 }
 
@@ -200,7 +200,7 @@ static bool keep_output(job *work)
         return TR_CLI_FAIL(work->files.output.name,
                            "left as it was; name another OUT to keep the frames "
                            "before the broken one");
-    return tr_conversion_commit(&work->files) && !work->input_broken;
+    return tr_output_commit(&work->files.output) && !work->input_broken;
 }
 
 static bool run(void *state)
@@ -209,7 +209,7 @@ static bool run(void *state)
     const tr_video_line *header = &work->video.header;
     bool has_frames;
     if (!tr_video_file_open(&work->files.input, &work->video, &has_frames) ||
-        !tr_conversion_start_device(&work->files) || (has_frames && !make_ring(work)) ||
+        !tr_in_out_start_device(&work->files) || (has_frames && !make_ring(work)) ||
         !tr_output_write(&work->files.output, header->text, header->bytes))
         return false;
     tr_progress_begin("Filtering");
@@ -228,7 +228,7 @@ static void clean_up(void *state)
 
 int tr_frames_main(int argc, char **argv)
 {
-    static const tr_converter converter = {
+    static const tr_in_out_command command = {
         .argp = {.options = options,
                  .parser = parse,
                  .args_doc = "--filter NAME IN OUT",
@@ -245,5 +245,5 @@ int tr_frames_main(int argc, char **argv)
         .clean_up = clean_up,
     };
     static job work; /* a reader that is left behind outlives this call */
-    return tr_conversion_main(&converter, &work.files, argc, argv);
+    return tr_in_out_main(&command, &work.files, argc, argv);
 }

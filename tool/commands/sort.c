@@ -5,13 +5,13 @@
 #include "tool/commands/array_file.h"
 #include "tool/commands/budgets.h"
 #include "tool/commands/commands.h"
-#include "tool/commands/conversion.h"
+#include "tool/commands/in_out.h"
 #include "tool/common/progress.h"
 #include "tool/common/text.h"
 #include "tool/ops/sort_rows.h"
 
 typedef struct job {
-    tr_conversion files;
+    tr_in_out files;
     tr_budgets budgets;
     bool flatten;
     tr_array_file array;
@@ -30,7 +30,7 @@ static const struct argp_option options[] = {
     {"flatten", KEY_FLATTEN,
      .doc = "Sort all elements into one dimension, as np.sort(a, axis=None) does"},
     TR_BUDGETS_OPTIONS,
-    TR_CONVERSION_OPTIONS,
+    TR_IN_OUT_OPTIONS,
     {0},
 };
 
@@ -47,7 +47,7 @@ static error_t parse(int key, char *value, struct argp_state *state)
     case TR_KEY_DURABLE:
     case ARGP_KEY_ARG:
     case ARGP_KEY_END:
-        return tr_conversion_parse(key, value, state);
+        return tr_in_out_parse(key, value, state);
     default:
         return tr_budgets_parse(&work->budgets, key, value, state);
     }
@@ -131,7 +131,7 @@ static bool plan(job *work, tr_sort_job *sort)
 static bool sort_on_device(job *work, const tr_sort_job *sort)
 {
     return tr_cli_check(NULL, tr_sort_create(sort, &work->sort)) &&
-           tr_conversion_start_device(&work->files) &&
+           tr_in_out_start_device(&work->files) &&
            tr_output_check(tr_sort_run(work->sort, &work->report));
 }
 
@@ -139,7 +139,7 @@ static bool sort_on_device(job *work, const tr_sort_job *sort)
  * one that was asked for is an error. */
 static bool sort_short_rows(job *work, const tr_sort_job *sort)
 {
-    return tr_conversion_start_device(&work->files) &&
+    return tr_in_out_start_device(&work->files) &&
            tr_output_check(tr_sort_short_rows(sort, &work->report));
 }
 
@@ -154,7 +154,7 @@ static bool run(void *state)
     else
         tr_progress_begin("Sorting %s", tr_format_size(sort.bytes).text);
     return (tr_sort_rows_are_short(&sort) ? sort_short_rows : sort_on_device)(work, &sort) &&
-           tr_conversion_commit(&work->files);
+           tr_output_commit(&work->files.output);
 }
 
 static void report_json(const void *state, tr_json *json)
@@ -206,7 +206,7 @@ static void clean_up(void *state)
 
 int tr_sort_main(int argc, char **argv)
 {
-    static const tr_converter converter = {
+    static const tr_in_out_command command = {
         .argp = {.options = options,
                  .parser = parse,
                  .args_doc = "IN OUT",
@@ -225,5 +225,5 @@ int tr_sort_main(int argc, char **argv)
     };
     tr_cli_expect_one_stream();
     job work = {0};
-    return tr_conversion_main(&converter, &work.files, argc, argv);
+    return tr_in_out_main(&command, &work.files, argc, argv);
 }

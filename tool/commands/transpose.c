@@ -4,7 +4,7 @@
 #include "tool/commands/array_file.h"
 #include "tool/commands/budgets.h"
 #include "tool/commands/commands.h"
-#include "tool/commands/conversion.h"
+#include "tool/commands/in_out.h"
 #include "tool/commands/strategy.h"
 #include "tool/common/progress.h"
 #include "tool/common/text.h"
@@ -12,7 +12,7 @@
 #include "tool/ops/transpose_file.h"
 
 typedef struct job {
-    tr_conversion files;
+    tr_in_out files;
     tr_budgets budgets;
     tailrace_schedule schedule;
     tr_array_file array;
@@ -34,7 +34,7 @@ static const struct argp_option options[] = {
     {"dtype", KEY_DTYPE, "TYPE", .doc = TR_ARRAY_DTYPE_HELP},
     {"shape", KEY_SHAPE, "RxC", .doc = "A raw file's rows and columns"},
     TR_BUDGETS_OPTIONS,
-    TR_CONVERSION_OPTIONS,
+    TR_IN_OUT_OPTIONS,
     {0},
 };
 
@@ -57,13 +57,13 @@ static error_t parse(int key, char *value, struct argp_state *state)
         npy->dimensions = 2;
         return 0;
     case ARGP_KEY_END:
-        tr_conversion_parse(key, value, state);
+        tr_in_out_parse(key, value, state);
         if ((npy->dimensions > 0) != (work->array.raw_dtype != NULL))
             tr_cli_wrong_usage(state, "a raw file needs both --dtype and --shape");
         return 0;
     case TR_KEY_DURABLE:
     case ARGP_KEY_ARG:
-        return tr_conversion_parse(key, value, state);
+        return tr_in_out_parse(key, value, state);
     default:
         return tr_budgets_parse(&work->budgets, key, value, state);
     }
@@ -88,7 +88,7 @@ static bool inspect(job *work)
 /* A matrix in Fortran order has the same bytes as its transpose in C order. */
 static bool copy_as_it_is(job *work)
 {
-    tr_conversion *files = &work->files;
+    tr_in_out *files = &work->files;
     const tr_file_copy_request data = {.dst = files->output.file,
                                        .dst_offset = work->array.result_header_bytes,
                                        .src = files->input.file,
@@ -106,7 +106,7 @@ static bool copy_as_it_is(job *work)
 
 static bool transpose(job *work)
 {
-    const tr_conversion *files = &work->files;
+    const tr_in_out *files = &work->files;
     const tr_transpose_job matrix = {.shape = work->shape,
                                      .input = files->input.file,
                                      .input_offset = files->input.offset,
@@ -130,16 +130,16 @@ static bool transpose(job *work)
 static bool run(void *state)
 {
     job *work = state;
-    tr_conversion *files = &work->files;
+    tr_in_out *files = &work->files;
     if (!tr_budgets_settle(&work->budgets, &files->output) || !inspect(work) ||
         !tr_array_file_make_header(&work->array, (size_t[]){work->shape.columns, work->shape.rows},
                                    2) ||
         !tr_output_reserve(&files->output, work->array.result_header_bytes + work->bytes) ||
-        !tr_conversion_start_device(files))
+        !tr_in_out_start_device(files))
         return false;
     tr_progress_begin("Transposing %s", tr_format_size(work->bytes).text);
     return (work->array.npy.fortran_order ? copy_as_it_is(work) : transpose(work)) &&
-           tr_conversion_commit(files);
+           tr_output_commit(&files->output);
 }
 
 static void report_json(const void *state, tr_json *json)
@@ -179,7 +179,7 @@ static void clean_up(void *state)
 
 int tr_transpose_main(int argc, char **argv)
 {
-    static const tr_converter converter = {
+    static const tr_in_out_command command = {
         .argp = {.options = options,
                  .parser = parse,
                  .args_doc = "IN OUT",
@@ -196,5 +196,5 @@ int tr_transpose_main(int argc, char **argv)
         .clean_up = clean_up,
     };
     job work = {0};
-    return tr_conversion_main(&converter, &work.files, argc, argv);
+    return tr_in_out_main(&command, &work.files, argc, argv);
 }

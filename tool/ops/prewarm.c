@@ -4,13 +4,13 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/host.h"
 #include "base/numa.h"
 #include "base/team.h"
 #include "file/file.h"
 #include "file/map.h"
+#include "memory/pages.h"
 #include "tool/ops/address_space.h"
 
 #define MIN_BYTES (64 * TR_MIB)
@@ -50,7 +50,7 @@ static void prepare_part(void *context, size_t index)
     if (first < work->output_bytes)
         tr_file_map_prepare(&prewarm->output, first, tr_min(end, work->output_bytes) - first);
 
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t page = tr_page_bytes();
     for (size_t at = first; at < tr_min(end, work->memory_bytes); at += page)
         ((volatile char *)work->memory)[at] = 0;
 }

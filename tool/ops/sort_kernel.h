@@ -23,8 +23,7 @@ typedef struct tr_sort_kernel {
 } tr_sort_kernel;
 
 /* Makes room on the current device for `count` keys, or for as many as `budget` bytes and the
- * device's free memory allow. Close the
- * kernel after a failure too. */
+ * device's free memory allow. Close the kernel after a failure too. */
 tailrace_status tr_sort_kernel_open(tr_sort_kernel *kernel, tr_sort_codec codec, size_t count,
                                     size_t budget);
 

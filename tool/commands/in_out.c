@@ -1,11 +1,11 @@
-#include "tool/commands/conversion.h"
+#include "tool/commands/in_out.h"
 
 #include "base/thread.h"
 #include "tool/common/progress.h"
 
-error_t tr_conversion_parse(int key, char *value, struct argp_state *state)
+error_t tr_in_out_parse(int key, char *value, struct argp_state *state)
 {
-    tr_conversion *files = state->input;
+    tr_in_out *files = state->input;
     switch (key) {
     case TR_KEY_DURABLE:
         files->durable = true;
@@ -22,47 +22,43 @@ error_t tr_conversion_parse(int key, char *value, struct argp_state *state)
     }
 }
 
-bool tr_conversion_start_device(tr_conversion *files)
+bool tr_in_out_start_device(tr_in_out *files)
 {
     return tr_cli_device(&files->device_number, &files->device);
 }
 
-bool tr_conversion_commit(tr_conversion *files)
-{
-    return tr_output_check(tailrace_file_commit(files->output.file, files->durable));
-}
-
-static void report(const tr_converter *converter, const tr_conversion *files, tr_cli_flags flags,
+static void report(const tr_in_out_command *command, const tr_in_out *files, tr_cli_flags flags,
                    double seconds)
 {
     FILE *stream = files->output.is_stdout ? stderr : stdout;
     if (!flags.json) {
-        converter->report_line(files, seconds, stream);
+        command->report_line(files, seconds, stream);
         fputc('\n', stream);
         return;
     }
     tr_json json = tr_json_begin(stream);
     tr_json_string(&json, "input", files->in_path);
     tr_json_string(&json, "output", files->out_path);
-    converter->report_json(files, &json);
+    command->report_json(files, &json);
     tr_cli_device_json(&json, files->device_number, &files->device);
     tr_json_number(&json, "seconds", seconds);
     tr_json_end(&json);
 }
 
-int tr_conversion_main(const tr_converter *converter, tr_conversion *files, int argc, char **argv)
+int tr_in_out_main(const tr_in_out_command *command, tr_in_out *files, int argc, char **argv)
 {
-    const tr_cli_flags flags = tr_cli_parse(&converter->argp, argc, argv, files);
+    const tr_cli_flags flags = tr_cli_parse(&command->argp, argc, argv, files);
     if (!tr_input_open(files->in_path, &files->input))
         return TR_EXIT_FAILED;
     bool done = tr_output_open(files->out_path, files->input.fd, &files->output);
     if (done) {
+        files->output.durable = files->durable;
         const uint64_t start = tr_now_ns();
-        done = converter->run(files);
+        done = command->run(files);
         tr_progress_end();
         if (done)
-            report(converter, files, flags, tr_seconds_since(start));
-        converter->clean_up(files);
+            report(command, files, flags, tr_seconds_since(start));
+        command->clean_up(files);
         tr_output_close(&files->output);
     }
     if (!files->input_in_use)
