@@ -45,18 +45,19 @@ static void lay_out(const tailrace_tensor *tensors, size_t count, uint64_t *offs
     }
 }
 
+/* No other thread has the stream, so it need not be locked for each character. */
 static void print_string(const char *text, FILE *out)
 {
-    fputc('"', out);
+    fputc_unlocked('"', out);
     for (; *text; text++) {
         if (*text == '"' || *text == '\\')
-            fputc('\\', out);
+            fputc_unlocked('\\', out);
         if ((unsigned char)*text < ' ')
             fprintf(out, "\\u%04x", (unsigned)*text);
         else
-            fputc(*text, out);
+            fputc_unlocked(*text, out);
     }
-    fputc('"', out);
+    fputc_unlocked('"', out);
 }
 
 static void print_key(const char *key, bool is_first, FILE *out)
