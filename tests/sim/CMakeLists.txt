@@ -22,7 +22,7 @@ add_library(sim_objects OBJECT
   driver/call.c driver/capture.c driver/context.c driver/control.c driver/copy.c driver/device.c
   driver/event.c driver/launch.c driver/lookup.c driver/managed.c driver/memory.c driver/pages.c
   driver/pointer.c driver/region.c driver/scheduler.c driver/stream.c driver/transfer.c
-  driver/module.c driver/virtual.c)
+  driver/module.c driver/object.c driver/virtual.c)
 target_link_libraries(sim_objects PUBLIC sim_headers)
 target_include_directories(sim_objects PRIVATE ${PROJECT_SOURCE_DIR}/include)
 

@@ -90,11 +90,38 @@ static void use_a_stream_after_a_reset(void)
     (void)cuStreamQuery(stream);
 }
 
+static void use_a_stream_after_the_next_is_made(void)
+{
+    void *stream, *next;
+    start();
+    REQUIRE(cuStreamCreate(&stream, 0) == 0 && cuStreamDestroy_v2(stream) == 0);
+    REQUIRE(cuStreamCreate(&next, 0) == 0 && cuStreamQuery(next) == 0);
+    (void)cuStreamQuery(stream);
+}
+
+/* More of them than one object has lives, and they must not pile up. */
+static void use_an_event_after_many_others(void)
+{
+    void *event, *next;
+    start();
+    REQUIRE(cuEventCreate(&event, 0) == 0 && cuEventDestroy_v2(event) == 0);
+    const void *heap_end = sbrk(0);
+    for (int i = 0; i < 70000; i++)
+        REQUIRE(cuEventCreate(&next, 0) == 0 && next != event && cuEventDestroy_v2(next) == 0);
+    REQUIRE(cuEventCreate(&next, 0) == 0 && (char *)sbrk(0) - (const char *)heap_end < 1 << 20);
+    (void)cuEventQuery(event);
+}
+
 static void a_stale_handle_aborts(void **state)
 {
     (void)state;
-    ending end = run_child(use_a_stream_after_a_reset);
-    assert_killed(&end, SIGABRT, "is used after it or its context was destroyed");
+    void (*const mistakes[])(void) = {use_a_stream_after_a_reset,
+                                      use_a_stream_after_the_next_is_made,
+                                      use_an_event_after_many_others};
+    for (size_t i = 0; i < sizeof mistakes / sizeof *mistakes; i++) {
+        ending end = run_child(mistakes[i]);
+        assert_killed(&end, SIGABRT, "is used after it or its context was destroyed");
+    }
 }
 
 static void hide_the_devices(void)

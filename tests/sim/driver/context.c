@@ -3,38 +3,6 @@
 
 static tr_sim_context primaries[SIM_MAX_DEVICES];
 static tr_sim_context *created;
-static tr_sim_object *objects;
-
-void *tr_sim_object_create(tr_sim_object_kind kind, size_t bytes, tr_sim_context *context,
-                           uint64_t *counter)
-{
-    tr_sim_object *object = tr_sim_allocate(bytes);
-    *object = (tr_sim_object){kind, true, context, counter, objects};
-    objects = object;
-    if (counter)
-        ++*counter;
-    return object;
-}
-
-void *tr_sim_object_check(void *handle, tr_sim_object_kind kind)
-{
-    static const char *const names[] = {"stream",           "event", "module", "graph",
-                                        "executable graph", "pool"};
-    const tr_sim_object *object = handle;
-    if (!object || object->kind != kind)
-        tr_sim_abort("%p is no %s", handle, names[kind - SIM_STREAM]);
-    if (!object->alive)
-        tr_sim_abort("%s %p is used after it or its context was destroyed",
-                     names[kind - SIM_STREAM], handle);
-    return handle;
-}
-
-void tr_sim_object_destroy(tr_sim_object *object)
-{
-    object->alive = false;
-    if (object->counter)
-        --*object->counter;
-}
 
 tr_sim_context *tr_sim_current_handle(void)
 {
@@ -88,7 +56,7 @@ static void tear_down(tr_sim_context *context)
     context->alive = false;
     while (is_busy(context) && !tr_sim.exiting)
         (void)tr_sim_wait_for_device(context);
-    for (tr_sim_object *object = objects; object; object = object->next)
+    for (tr_sim_object *object = tr_sim_objects; object; object = object->next)
         if (object->alive && object->context == context)
             tr_sim_object_destroy(object);
     context->default_streams = NULL;
@@ -374,7 +342,7 @@ tr_cu_result cuGreenCtxDestroy(void *handle)
     SIM_TRY(tr_sim_context_check(handle));
     tr_sim_context *green = handle;
     green->alive = false;
-    for (tr_sim_object *object = objects; object; object = object->next) {
+    for (tr_sim_object *object = tr_sim_objects; object; object = object->next) {
         if (object->alive && object->counter && object->kind == SIM_STREAM &&
             ((tr_sim_stream *)object)->green == green) {
             --*object->counter;

@@ -14,7 +14,7 @@ tr_cu_result cuEventCreate(void **handle, unsigned flags)
     tr_sim_event *event = tr_sim_object_create(SIM_EVENT, sizeof *event, tr_sim_current_context(),
                                                &tr_sim.counters.events);
     event->flags = flags;
-    *handle = event;
+    *handle = tr_sim_object_handle(&event->object);
     return TR_CU_SUCCESS;
 }
 
@@ -39,7 +39,7 @@ tr_cu_result cuEventDestroy_v2(void *handle)
     SIM_ENTER(SIM_HEALTHY);
     tr_sim_event *event;
     SIM_TRY(resolve(handle, &event));
-    tr_sim_object_destroy(&event->object);
+    tr_sim_object_recycle(&event->object);
     return TR_CU_SUCCESS;
 }
 

@@ -71,7 +71,7 @@ static tr_cu_result create(void **handle, tr_sim_context *context, unsigned flag
     stream->priority = priority > LEAST_PRIORITY      ? LEAST_PRIORITY
                        : priority < GREATEST_PRIORITY ? GREATEST_PRIORITY
                                                       : priority;
-    *handle = stream;
+    *handle = tr_sim_object_handle(&stream->object);
     return TR_CU_SUCCESS;
 }
 
@@ -126,10 +126,11 @@ tr_cu_result cuStreamDestroy_v2(void *handle)
         return TR_CU_INVALID_HANDLE;
     tr_sim_stream *stream;
     SIM_TRY(tr_sim_stream_resolve(handle, &stream));
-    tr_sim_object_destroy(&stream->object);
+    tr_sim_object_recycle(&stream->object);
     tr_sim_capture_forget_dead_streams();
     if (stream->head)
-        tr_sim_enqueue(stream, tr_sim_work_create(SIM_MARKER, detach, &handle, sizeof handle));
+        tr_sim_enqueue(
+            stream, tr_sim_work_create(SIM_MARKER, detach, (const void *)&stream, sizeof(void *)));
     else
         tr_sim_regions_detach_stream(stream);
     return TR_CU_SUCCESS;

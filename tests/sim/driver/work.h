@@ -1,7 +1,7 @@
 /* Contexts, streams, and the work queued in them.
  *
- * Nothing that a handle points to is ever freed, only marked dead, so that a stale handle is always
- * recognised.
+ * No object is ever freed, so that a stale handle is always recognised. Streams and events come and
+ * go all the time, so theirs are used again, under a new handle.
  */
 #ifndef TR_SIM_WORK_H
 #define TR_SIM_WORK_H
@@ -22,13 +22,15 @@ typedef struct tr_sim_stream tr_sim_stream;
 typedef struct tr_sim_graph tr_sim_graph;
 typedef struct tr_sim_work tr_sim_work;
 
-/* The start of whatever a handle points to. */
+/* The start of whatever a handle stands for. */
 typedef struct tr_sim_object {
     tr_sim_object_kind kind;
     bool alive;
     tr_sim_context *context; /* it dies with this, if not NULL */
     uint64_t *counter;       /* of live ones, if not NULL */
+    unsigned life;           /* how often it was used before */
     struct tr_sim_object *next;
+    struct tr_sim_object *next_spare;
 } tr_sim_object;
 
 struct tr_sim_context {
@@ -116,11 +118,19 @@ tr_sim_context *tr_sim_current_handle(void);
 /* The same, but the primary context in place of a green one. */
 tr_sim_context *tr_sim_current_context(void);
 tr_cu_result tr_sim_context_check(const tr_sim_context *context);
+
+/* object.c */
+extern tr_sim_object *tr_sim_objects; /* the dead ones too */
 void *tr_sim_object_create(tr_sim_object_kind kind, size_t bytes, tr_sim_context *context,
                            uint64_t *counter);
-/* Aborts unless `handle` is a live object of this kind. */
+/* It is the object's address, unless its kind is recycled. */
+void *tr_sim_object_handle(const tr_sim_object *object);
+/* Gives the object. Aborts unless `handle` is that of a live one of this kind. */
 void *tr_sim_object_check(void *handle, tr_sim_object_kind kind);
 void tr_sim_object_destroy(tr_sim_object *object);
+/* Destroys a stream or an event, which a later one may then take the place of. A mark of the old
+ * stream stays done, as the new one's work has higher serials. */
+void tr_sim_object_recycle(tr_sim_object *object);
 
 /* stream.c */
 /* `handle` is not 0: SIM_OR_DEFAULT has replaced that. */
