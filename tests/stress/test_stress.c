@@ -1,6 +1,6 @@
-/* Sixteen threads make random copies, strided copies, batches, conversions, packed
- * copies, file transfers and pipelines, over mixed kinds, sizes and streams. Every byte is checked,
- * and nothing may pile up.
+/* Sixteen threads make random copies, strided and indexed ones, batches, conversions, packed
+ * copies, file transfers, pipelines, streamed weights and checkpoints, over mixed kinds, sizes and
+ * streams. Every byte is checked, and nothing may pile up.
  *
  *     test_stress [SECONDS [LARGEST_MIB [SEED]]]
  */
@@ -14,7 +14,6 @@
 
 #include "base/thread.h"
 #include "pipeline/trial.h"
-#include "sim/sim.h"
 #include "support/files.h"
 #include "support/weights.h"
 #include "transform/convert.h"
@@ -23,14 +22,13 @@
 #define EPOCHS 10
 #define MARGIN ((size_t)256) /* on each side of what is written, and must not change */
 #define MAX_RANGES 200
+#define MAX_GROUPS 10
+#define MAX_TENSORS 4
 #define STALL_SECONDS 120
 
 /* Each thread can keep two I/O threads for a pipeline, and one for a copy. */
 #define MAX_IO_THREADS (3 * THREADS)
 #define MEMORY_SLACK (32 * TR_MIB)
-
-/* The simulator never frees a stream or an event, so that it can tell a stale handle. */
-#define SIMULATOR_BYTES_PER_OPERATION (2 * TR_KIB)
 
 static double seconds = 2;
 static size_t largest = 2 * TR_MIB;
@@ -96,6 +94,14 @@ static area new_area(worker *w, size_t bytes)
     return made;
 }
 
+/* Gives it other contents, in the stream's order. */
+static void overwrite(worker *w, area old)
+{
+    const char *contents = source + below(w, source_bytes - old.bytes);
+    memcpy(old.model_start, contents, old.bytes);
+    assert_ok(tailrace_memcpy_async(old.start, contents, old.bytes, w->stream));
+}
+
 static void check_and_free(worker *w, area done)
 {
     char *found = malloc(done.bytes);
@@ -140,6 +146,72 @@ static void copy_strided(worker *w)
     check_and_free(w, from);
 }
 
+/* Of either size, in memory of any kind, and some counted from the end. */
+static tailrace_buffer *new_indices(worker *w, const size_t *rows, size_t count, size_t array_rows,
+                                    size_t *index_bytes)
+{
+    *index_bytes = below(w, 2) ? sizeof(int32_t) : sizeof(int64_t);
+    void *indices = calloc(count, *index_bytes);
+    for (size_t i = 0; i < count; i++) {
+        const int64_t index = (int64_t)rows[i] - (below(w, 8) ? 0 : (int64_t)array_rows);
+        if (*index_bytes == sizeof(int32_t))
+            ((int32_t *)indices)[i] = (int32_t)index;
+        else
+            ((int64_t *)indices)[i] = index;
+    }
+    tailrace_buffer *made = new_buffer(any_kind(w), count * *index_bytes);
+    assert_ok(tailrace_memcpy_async(address_in(made), indices, count * *index_bytes, w->stream));
+    assert_ok(
+        tailrace_stream_wait(w->stream)); /* a copy that is only enqueued reads them at once */
+    free(indices);
+    return made;
+}
+
+/* Gathers rows, scatters them, or both. */
+static void copy_rows(worker *w)
+{
+    const size_t width = any_size(w, 8192);
+    const size_t most = tr_min(largest / (width + 200), 20000);
+    tailrace_rows_copy copy = {sizeof copy, width, .count = any_size(w, most)};
+    copy.dst_rows = copy.count + below(w, most - copy.count + 1);
+    copy.src_rows = copy.count + below(w, most - copy.count + 1);
+    copy.dst_pitch = width + below(w, 2) * below(w, 200);
+    copy.src_pitch = width + below(w, 2) * below(w, 200);
+    copy.non_blocking = below(w, 2);
+    const area from = new_area(w, copy.src_rows * copy.src_pitch);
+    const area to = new_area(w, copy.dst_rows * copy.dst_pitch);
+    const bool gathers = below(w, 3);
+    const bool scatters = !gathers || below(w, 2);
+
+    size_t *src_rows = calloc(copy.count, sizeof *src_rows);
+    size_t *dst_rows = calloc(copy.dst_rows, sizeof *dst_rows);
+    for (size_t i = 0; i < copy.dst_rows; i++) { /* a shuffle, so that no row is written twice */
+        const size_t other = scatters ? below(w, i + 1) : i;
+        dst_rows[i] = dst_rows[other];
+        dst_rows[other] = i;
+    }
+    for (size_t i = 0; i < copy.count; i++) {
+        src_rows[i] = gathers ? below(w, copy.src_rows) : i;
+        memcpy(to.model + dst_rows[i] * copy.dst_pitch, from.model + src_rows[i] * copy.src_pitch,
+               width);
+    }
+    tailrace_buffer *indices[] = {
+        new_indices(w, dst_rows, copy.count, copy.dst_rows, &copy.dst_index_bytes),
+        new_indices(w, src_rows, copy.count, copy.src_rows, &copy.src_index_bytes)};
+    copy.dst = to.address;
+    copy.src = from.address;
+    copy.dst_indices = scatters ? address_in(indices[0]) : NULL;
+    copy.src_indices = gathers ? address_in(indices[1]) : NULL;
+    const tailrace_batch_options options = {.struct_size = sizeof options, .stream = w->stream};
+    assert_ok(tailrace_memcpy_rows(&copy, &options));
+    for (size_t i = 0; i < TR_COUNT_OF(indices); i++)
+        assert_ok(tailrace_buffer_destroy_async(indices[i], w->stream));
+    check_and_free(w, to);
+    check_and_free(w, from);
+    free(dst_rows);
+    free(src_rows);
+}
+
 /* Through a wider type and back, which loses nothing. */
 static void convert_twice(worker *w)
 {
@@ -163,7 +235,7 @@ static void convert_twice(worker *w)
 }
 
 /* Packed beforehand, or on the way. */
-static void send_weights(worker *w)
+static void send_packed(worker *w)
 {
     const size_t bytes = any_size(w, largest);
     const area to = new_area(w, bytes);
@@ -241,11 +313,139 @@ static void run_pipeline(worker *w)
     trial_close(&t);
 }
 
+/* Groups of one range each, from memory or the file. Every use leaves a copy of what it saw, so the
+ * slots are reused while the stream still has work on them. */
+static void stream_weights(worker *w)
+{
+    const size_t count = 4 + below(w, MAX_GROUPS - 3);
+    const size_t longest = any_size(w, largest / (2 * MAX_GROUPS));
+    /* They may be pinned where they are, so no other thread shares them. */
+    char *own =
+        memcpy(malloc(count * longest), weights + 2 * below(w, largest / 2), count * longest);
+    tailrace_weight_range ranges[MAX_GROUPS];
+    tailrace_weight_group groups[MAX_GROUPS];
+    for (size_t i = 0; i < count; i++) {
+        ranges[i] = (tailrace_weight_range){.bytes = longest - below(w, longest / 2 + 1),
+                                            .dtype = TAILRACE_DTYPE_BFLOAT16};
+        ranges[i].bytes -= ranges[i].bytes % 2;
+        if (below(w, 4) == 0) {
+            ranges[i].file = source_file;
+            ranges[i].offset = below(w, source_bytes - longest);
+        } else {
+            ranges[i].address = own + i * longest;
+        }
+        groups[i] = (tailrace_weight_group){&ranges[i], 1};
+    }
+    const tailrace_weights_options options = {
+        sizeof options,
+        groups,
+        count,
+        .device_bytes = (3 + below(w, count - 3)) * tr_round_up(longest, 256),
+        .pinned_bytes = below(w, 2) * any_size(w, count * longest),
+        .pack = below(w, 3) == 0};
+    tailrace_weights *streamed;
+    assert_ok(tailrace_weights_create(&options, &streamed));
+
+    const area seen = new_area(w, 2 * count * longest);
+    for (size_t use = 0; use < 2 * count; use++) {
+        const size_t group = below(w, 8) ? use % count : below(w, count);
+        const tailrace_weight_range *range = &ranges[group];
+        void *address;
+        assert_ok(tailrace_weights_acquire(streamed, group, w->stream, &address));
+        assert_ok(
+            tailrace_memcpy_async(seen.address + use * longest, address, range->bytes, w->stream));
+        assert_ok(tailrace_weights_release(streamed, group, w->stream));
+        memcpy(seen.model + use * longest, range->file ? source + range->offset : range->address,
+               range->bytes);
+    }
+    check_and_free(w, seen);
+    tailrace_weights_destroy(streamed);
+    free(own);
+}
+
+typedef struct checkpoint {
+    char path[32];
+    size_t count;
+    tailrace_tensor tensors[MAX_TENSORS];
+    size_t sizes[MAX_TENSORS];
+    area from[MAX_TENSORS];
+    bool durable;
+} checkpoint;
+
+/* The sources are overwritten as early as the contract allows. */
+static void take_snapshot(worker *w, const checkpoint *c)
+{
+    tailrace_snapshot_source sources[MAX_TENSORS];
+    for (size_t i = 0; i < c->count; i++)
+        sources[i] = (tailrace_snapshot_source){sizeof *sources, c->from[i].address,
+                                                .overlapped = below(w, 3) == 0};
+    const tailrace_snapshot_options options = {
+        sizeof options, w->stream, .host_memory = below(w, 4) ? 0 : TR_MIB + below(w, largest),
+        .not_durable = !c->durable};
+    tailrace_snapshot *snapshot;
+    assert_ok(tailrace_snapshot_start(c->path, c->tensors, sources, c->count, NULL, 0, &options,
+                                      &snapshot));
+    for (size_t i = 0; i < c->count; i++) {
+        if (sources[i].overlapped)
+            assert_ok(tailrace_snapshot_precede(snapshot, w->stream));
+        overwrite(w, c->from[i]);
+    }
+    assert_ok(tailrace_snapshot_wait(snapshot, TAILRACE_SNAPSHOT_WRITTEN, -1));
+    tailrace_snapshot_destroy(snapshot);
+}
+
+static void save_at_once(const worker *w, const checkpoint *c)
+{
+    const void *addresses[MAX_TENSORS];
+    for (size_t i = 0; i < c->count; i++)
+        addresses[i] = c->from[i].address;
+    const tailrace_batch_options options = {sizeof options, w->stream, .durable = c->durable};
+    assert_ok(
+        tailrace_safetensors_save(c->path, c->tensors, addresses, c->count, NULL, 0, &options));
+}
+
+/* Each thread has one file at a time, of at most half the largest size. */
+static void save_and_load(worker *w)
+{
+    static const char *const names[MAX_TENSORS] = {"a", "b", "c", "d"};
+    checkpoint c = {.count = 1 + below(w, MAX_TENSORS), .durable = below(w, 8) == 0};
+    snprintf(c.path, sizeof c.path, "checkpoint-%p", (void *)w);
+    area to[MAX_TENSORS];
+    for (size_t i = 0; i < c.count; i++) {
+        c.sizes[i] = any_size(w, largest / 2 / c.count);
+        c.tensors[i] = (tailrace_tensor){sizeof *c.tensors,    names[i],
+                                         TAILRACE_DTYPE_UINT8, .dimensions = 1,
+                                         .shape = &c.sizes[i], .bytes = c.sizes[i]};
+        c.from[i] = new_area(w, c.sizes[i]);
+        to[i] = new_area(w, c.sizes[i]);
+        memcpy(to[i].model, c.from[i].model, c.sizes[i]);
+    }
+    if (below(w, 4))
+        take_snapshot(w, &c);
+    else
+        save_at_once(w, &c);
+
+    tailrace_tensors *saved;
+    assert_ok(tailrace_tensors_open(c.path, &saved));
+    const tailrace_batch_options options = {.struct_size = sizeof options, .stream = w->stream};
+    for (size_t i = 0; i < c.count; i++) {
+        size_t index;
+        void *address = to[i].address;
+        assert_ok(tailrace_tensors_find(saved, names[i], &index));
+        assert_ok(tailrace_tensors_read(saved, &index, &address, 1, &options));
+        check_and_free(w, to[i]);
+        check_and_free(w, c.from[i]);
+    }
+    tailrace_tensors_close(saved);
+    assert_int_equal(unlink(c.path), 0);
+}
+
 static void *work(void *argument)
 {
-    static void (*const jobs[])(worker *) = {copy_flat,    copy_flat,     copy_strided,
-                                             gather,       gather,        write_and_read_back,
-                                             run_pipeline, convert_twice, send_weights};
+    static void (*const jobs[])(worker *) = {copy_flat,           copy_flat,      copy_strided,
+                                             copy_rows,           gather,         gather,
+                                             write_and_read_back, run_pipeline,   convert_twice,
+                                             send_packed,         stream_weights, save_and_load};
     worker *w = argument;
     do {
         w->stream = w->streams[below(w, TR_COUNT_OF(w->streams))];
@@ -346,9 +546,8 @@ TEST(every_byte_is_right_and_nothing_piles_up)
     assert_in_range(last.io_threads, 0, MAX_IO_THREADS);
     /* A thread is listed for a moment after it has been joined. */
     assert_in_range(last.threads - last.io_threads, 1, warm.threads - warm.io_threads + THREADS);
-    const size_t kept = sim_find() ? operations * SIMULATOR_BYTES_PER_OPERATION : 0;
     if (runs_natively())
-        assert_in_range(last.resident, 1, warm.resident + MEMORY_SLACK + kept);
+        assert_in_range(last.resident, 1, warm.resident + MEMORY_SLACK);
 
     for (size_t i = 0; i < THREADS; i++) {
         tailrace_stream_destroy(workers[i].streams[0]);
