@@ -5,7 +5,6 @@
 
 #include "backend/stream.h"
 #include "base/list.h"
-#include "base/sized.h"
 #include "copy/copy.h"
 #include "copy/nd_loops.h"
 #include "engine/converting.h"
@@ -295,17 +294,15 @@ static tailrace_status run(tr_file_batch *b, const tr_file_array *arrays, size_t
 tailrace_status tr_file_read_arrays(const tr_file_array *arrays, size_t count, bool on_host,
                                     const tailrace_batch_options *options)
 {
-    tailrace_batch_options wanted;
-    TR_TRY(TR_SIZED_READ(tailrace_batch_options, options, &wanted));
+    tr_scope scope;
+    tr_file_batch b = {.scope = on_host ? NULL : &scope, .reading = true};
+    void *stream;
+    TR_TRY(tr_meter_from_options(options, &b.meter, &stream));
     if (count == 0)
         return TAILRACE_OK;
 
-    tr_scope scope;
-    tr_file_batch b = {.scope = on_host ? NULL : &scope,
-                       .reading = true,
-                       .meter = {.progress = wanted.progress, .user = wanted.user}};
     if (!on_host)
-        TR_TRY(tr_stream_enter(wanted.stream, &scope, &b.stream));
+        TR_TRY(tr_stream_enter(stream, &scope, &b.stream));
     sorted all = {0};
     const tailrace_status status = run(&b, arrays, count, &all);
     tr_descriptors_close(&all.descriptors);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "backend/stream.h"
-#include "base/sized.h"
 #include "copy/copy.h"
 #include "engine/bounce.h"
 #include "file/access.h"
@@ -70,18 +69,15 @@ tailrace_status tr_file_batch_run(tr_file_batch *b, const tailrace_file_range *r
 static tailrace_status move_batch(const tailrace_file_range *ranges, size_t count,
                                   const tailrace_batch_options *options, bool reading)
 {
-    tailrace_batch_options wanted;
-    TR_TRY(TR_SIZED_READ(tailrace_batch_options, options, &wanted));
+    tr_scope scope;
+    tr_file_batch b = {.scope = &scope, .reading = reading};
+    TR_TRY(tr_meter_from_options(options, &b.meter, &b.stream));
     if (count == 0)
         return TAILRACE_OK;
     if (!ranges)
         return TR_FAIL(TAILRACE_ERROR_INVALID_ARGUMENT, "the batch's ranges are NULL");
 
-    tr_scope scope;
-    tr_file_batch b = {.scope = &scope,
-                       .reading = reading,
-                       .meter = {.progress = wanted.progress, .user = wanted.user}};
-    TR_TRY(tr_stream_enter(wanted.stream, &scope, &b.stream));
+    TR_TRY(tr_stream_enter(b.stream, &scope, &b.stream));
     return tr_leave(&scope, tr_file_batch_run(&b, ranges, count));
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/thread.h"
 #include "base/util.h"
+#include "memory/pages.h"
 
 /* A smaller file is read in the same way whether it is cold or not. */
 #define MIN_VIEWED (4 * TR_MIB)
@@ -61,7 +62,7 @@ bool tr_cache_is_cold(const tr_cache_view *view, uint64_t position)
         return false;
     if (view->is_blind)
         return read_would_wait(view, position);
-    const uint64_t page = position - position % (uint64_t)sysconf(_SC_PAGESIZE);
+    const uint64_t page = position - position % tr_page_bytes();
     unsigned char resident;
     return mincore(view->mapping + page, 1, &resident) == 0 && !(resident & 1);
 }

@@ -48,7 +48,7 @@ static bool rename_into_place(const tailrace_file *file)
 static bool publish_unnamed(tailrace_file *file, bool durable)
 {
     /* The old file may have been removed or have appeared since, so the link decides. */
-    const bool flush_first = durable || file->will_flush;
+    const bool flush_first = durable || file->will_flush || file->replaces;
     if (!finish_writes(file, flush_first))
         return false;
     if (link_as(file, file->leaf))

@@ -194,7 +194,7 @@ static tailrace_status check_replaceable(tailrace_file *file)
 static tailrace_status create_replacement(tailrace_file *file, const struct stat *old)
 {
     TR_TRY(check_replaceable(file));
-    file->will_flush = true;
+    file->replaces = true;
     return create_private(file) && tr_permissions_copy(file->name, old, file->fd)
                ? TAILRACE_OK
                : cannot_write(file);

@@ -2,6 +2,7 @@
 #ifndef TR_FILE_FILE_H
 #define TR_FILE_FILE_H
 
+#include "file/adjacent.h"
 #include "file/check.h"
 #include "file/create.h"
 #include "file/handle.h"

@@ -122,7 +122,7 @@ bool tr_file_is_cold(const tailrace_file *file, uint64_t offset)
 /* A failure shows in the flush. */
 void tr_file_start_writeback(const tailrace_file *file, uint64_t offset, size_t bytes)
 {
-    if (file->will_flush && file->seekable && bytes >= MIN_WRITEBACK)
+    if ((file->will_flush || file->replaces) && file->seekable && bytes >= MIN_WRITEBACK)
         sync_file_range(file->fd, (off_t)(file->base + offset), (off_t)bytes,
                         SYNC_FILE_RANGE_WRITE);
 }

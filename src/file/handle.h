@@ -30,7 +30,8 @@ struct tailrace_file {
     _Atomic uint64_t warm_bytes, cold_bytes, direct_bytes;
 
     bool ours;               /* created here, so that room may be claimed in it */
-    bool will_flush;         /* the commit is expected to flush it, so writeback starts early */
+    bool will_flush;         /* it is meant to be durable, so its bytes go to the disk early */
+    bool replaces;           /* another file, so the commit flushes it in any case */
     atomic_bool failed;      /* it is incomplete, and cannot be committed */
     atomic_bool committed;   /* it has its name, and takes no more writes */
     int folder;              /* where a created file appears; otherwise -1 */

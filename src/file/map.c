@@ -2,21 +2,16 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include <tailrace/copy.h>
-#include <tailrace/stream.h>
-
-#include "backend/stream.h"
 #include "base/host.h"
-#include "base/log.h"
 #include "base/options.h"
 #include "base/team.h"
 #include "file/handle.h"
+#include "memory/pages.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23 /* Linux 5.14; older ones refuse it */
@@ -53,10 +48,10 @@ static void populate_huge_page(void *context, size_t index)
 static page_range pages_of(const tr_file_map *map, size_t offset, size_t bytes)
 {
     char *start = map->address + offset;
-    return (page_range){round_down(start, (size_t)sysconf(_SC_PAGESIZE)), start + bytes, false};
+    return (page_range){round_down(start, tr_page_bytes()), start + bytes, false};
 }
 
-static bool populate(const tr_file_map *map, size_t offset, size_t bytes)
+bool tr_file_map_populate(const tr_file_map *map, size_t offset, size_t bytes)
 {
     page_range whole = pages_of(map, offset, bytes);
     const size_t bytes_from_start = (size_t)(whole.end - round_down(whole.start, TR_HUGE_PAGE));
@@ -65,8 +60,7 @@ static bool populate(const tr_file_map *map, size_t offset, size_t bytes)
     return !atomic_load(&whole.refused);
 }
 
-/* Takes the pages out of the process. The page cache keeps their bytes. */
-static void drop_pages(const tr_file_map *map, size_t offset, size_t bytes)
+void tr_file_map_drop(const tr_file_map *map, size_t offset, size_t bytes)
 {
     const page_range whole = pages_of(map, offset, bytes);
     madvise(whole.start, (size_t)(whole.end - whole.start), MADV_DONTNEED);
@@ -141,98 +135,5 @@ void tr_file_map_prepare(const tr_file_map *map, size_t offset, size_t bytes)
         (void)atomic_load_explicit(byte, memory_order_relaxed);
         atomic_fetch_or_explicit(byte, 0, memory_order_relaxed);
     }
-    drop_pages(map, offset, bytes);
-}
-
-/* Copies what adjacent ranges have of a part of the mapping. `*next` is the first range that may
- * reach into it, and `copies` has room for all of them. */
-static tailrace_status copy_into(const tr_file_map *map, const tailrace_file_range *ranges,
-                                 size_t count, tr_section part, size_t *next,
-                                 tailrace_copy_range *copies, void *stream)
-{
-    size_t found = 0;
-    const size_t end = part.offset + part.bytes;
-    for (; *next < count; ++*next) {
-        const size_t start = ranges[*next].offset - ranges->offset;
-        const size_t from = tr_max(start, part.offset);
-        const size_t to = tr_min(start + ranges[*next].bytes, end);
-        if (to > from)
-            copies[found++] = (tailrace_copy_range){
-                map->address + from, (char *)ranges[*next].address + (from - start), to - from};
-        if (start + ranges[*next].bytes > end)
-            break;
-    }
-    const tailrace_batch_options options = {.struct_size = sizeof options, .stream = stream};
-    const tailrace_status status = tailrace_memcpy_batch(copies, found, &options);
-    const tr_error_text cause = tr_error_save();
-    const tailrace_status waited = tailrace_stream_wait(stream);
-    return status == TAILRACE_OK ? waited : tr_fail_as(status, &cause);
-}
-
-static size_t total_bytes(const tailrace_file_range *ranges, size_t count)
-{
-    return ranges[count - 1].offset + ranges[count - 1].bytes - ranges->offset;
-}
-
-/* The pages are made first: in the copy itself, the whole team would wait for the same one. That
- * also turns a failure into a refusal, where a store would get SIGBUS. */
-static tailrace_status write_mapped(const tailrace_file_range *ranges, size_t count,
-                                    tailrace_copy_range *copies, void *stream, tr_meter *meter,
-                                    size_t *written)
-{
-    tr_file_map map;
-    *written = 0;
-    if (!tr_file_map_open(ranges->file, ranges->offset, total_bytes(ranges, count), &map))
-        return TAILRACE_OK;
-    tr_log(TR_LOG_DEBUG, "%zu bytes are written through a mapping", map.bytes);
-    tailrace_status status = TAILRACE_OK;
-    for (size_t at = 0, next = 0; at < map.bytes && status == TAILRACE_OK; at = *written) {
-        const size_t bytes =
-            tr_min(map.bytes - at, TR_FILE_MAP_RESIDENT_BYTES - (at ? 0 : map.lead_in));
-        if (!populate(&map, at, bytes))
-            break;
-        status =
-            copy_into(&map, ranges, count, (tr_section){at, bytes, NULL}, &next, copies, stream);
-        drop_pages(&map, at, bytes);
-        tr_file_start_writeback(ranges->file, ranges->offset + at, bytes);
-        *written += bytes;
-        if (status == TAILRACE_OK)
-            status = tr_meter_add(meter, bytes);
-    }
-    tr_file_map_close(&map);
-    return status;
-}
-
-tailrace_status tr_file_write_mapped(tailrace_file_range range, void *stream, tr_meter *meter,
-                                     size_t *written)
-{
-    return write_mapped(&range, 1, &(tailrace_copy_range){0}, stream, meter, written);
-}
-
-/* Over a coherent link, the GPU itself would store to the file's pages. */
-static tailrace_status check_stream(void *stream, bool *may_map)
-{
-    tr_scope scope;
-    TR_TRY(tr_stream_enter(stream, &scope, &stream));
-    const tailrace_device_info *device = tr_scope_device(&scope);
-    *may_map = device->backend == TAILRACE_BACKEND_HOST || !device->host_page_tables;
-    return tr_leave(&scope, tr_refuse_capture(&scope, stream, "a transfer to or from a file"));
-}
-
-tailrace_status tr_file_write_adjacent(const tailrace_file_range *ranges, size_t count,
-                                       void *stream, tr_meter *meter, bool *done)
-{
-    *done = false;
-    if (count < 2 || total_bytes(ranges, count) < TR_FILE_MAP_MIN_BYTES)
-        return TAILRACE_OK;
-    bool may_map;
-    TR_TRY(check_stream(stream, &may_map));
-    tailrace_copy_range *copies = may_map ? calloc(count, sizeof *copies) : NULL;
-    if (!copies)
-        return TAILRACE_OK;
-    size_t written;
-    const tailrace_status status = write_mapped(ranges, count, copies, stream, meter, &written);
-    free(copies);
-    *done = written == total_bytes(ranges, count);
-    return status;
+    tr_file_map_drop(map, offset, bytes);
 }

@@ -6,9 +6,10 @@
 #ifndef TR_FILE_MAP_H
 #define TR_FILE_MAP_H
 
+#include <tailrace/device.h>
 #include <tailrace/file.h>
 
-#include "engine/transfer.h"
+#include "base/util.h"
 
 #define TR_FILE_MAP_MIN_BYTES (16 * TR_MIB)
 
@@ -21,6 +22,12 @@ typedef struct tr_file_map {
     size_t lead_in; /* mapped before the range, from the start of its first huge page */
 } tr_file_map;
 
+/* Over a coherent link, the GPU itself would store to the file's pages. */
+static inline bool tr_file_map_suits(const tailrace_device_info *device)
+{
+    return device->backend == TAILRACE_BACKEND_HOST || !device->host_page_tables;
+}
+
 /* Maps a range of a file that was made here, and allocates it on the disk, so that no store can
  * find that full. The file grows to hold it. False if write() is the better way, or the only one.
  */
@@ -30,14 +37,10 @@ void tr_file_map_close(tr_file_map *map);
 /* Has the page cache make the huge pages of a part of the range. No byte changes. */
 void tr_file_map_prepare(const tr_file_map *map, size_t offset, size_t bytes);
 
-/* Writes as much of the range's start as a mapping can take, which may be nothing. The stream's
- * earlier work is complete. */
-tailrace_status tr_file_write_mapped(tailrace_file_range range, void *stream, tr_meter *meter,
-                                     size_t *written);
+/* Puts a part's pages into the process, ready for stores. False if one cannot be made. */
+bool tr_file_map_populate(const tr_file_map *map, size_t offset, size_t bytes);
 
-/* The same for ranges that follow each other in one file with no gaps, however small each is, and
- * behind the stream's work. Unless they are `done`, all of them must be written in another way. */
-tailrace_status tr_file_write_adjacent(const tailrace_file_range *ranges, size_t count,
-                                       void *stream, tr_meter *meter, bool *done);
+/* Takes them out again. The page cache keeps their bytes. */
+void tr_file_map_drop(const tr_file_map *map, size_t offset, size_t bytes);
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/host.h"
 #include "engine/stage.h"
 #include "file/access.h"
+#include "file/adjacent.h"
 #include "file/check.h"
 #include "file/direct.h"
 #include "file/handle.h"
@@ -209,13 +210,10 @@ static tailrace_status check_against_files(tr_file_batch *b, const tr_located_ra
     return TAILRACE_OK;
 }
 
-/* Over a coherent link, the GPU itself would store to the file's pages. */
 static bool may_map(const tr_file_batch *b, const tr_located_range *located)
 {
-    if (b->reading || located->range.bytes < TR_FILE_MAP_MIN_BYTES || !b->scope)
-        return false;
-    const tailrace_device_info *device = tr_scope_device(b->scope);
-    return device->backend == TAILRACE_BACKEND_HOST || !device->host_page_tables;
+    return !b->reading && located->range.bytes >= TR_FILE_MAP_MIN_BYTES && b->scope &&
+           tr_file_map_suits(tr_scope_device(b->scope));
 }
 
 static tailrace_status write_large(tr_file_batch *b, tr_located_range rest)

@@ -89,37 +89,70 @@ static tailrace_status await_chunk(tailrace_snapshot *s, size_t index)
     return overlapping ? tailrace_async_wait(overlapping, -1) : TAILRACE_OK;
 }
 
-/* Neither way uses the ring or the team that the program's own copies need. */
-static tailrace_status write_section(const tailrace_snapshot *s, tr_section section,
-                                     tr_meter *meter)
+static bool is_handed_over(tailrace_snapshot *s, size_t index)
 {
-    const tailrace_file_range range = {s->file, section.offset, section.staged, section.bytes};
-    return s->durable && tr_file_may_write_direct(range) ? tr_file_write_direct(range)
-                                                         : tr_file_write_watched(range, meter);
+    pthread_mutex_lock(&s->lock);
+    const bool handed_over = index < s->handed_over;
+    pthread_mutex_unlock(&s->lock);
+    return handed_over;
 }
 
-/* After a write has failed, the later chunks are still given back, as the call may need them. */
+/* The call may be waiting for the very chunks that are being written. */
+static tailrace_status take_filled(void *context, tr_section *section, bool must_wait)
+{
+    tailrace_snapshot *s = context;
+    const size_t index = section->offset / s->chunk_bytes;
+    bool ready = must_wait;
+    if (must_wait)
+        TR_TRY(await_chunk(s, index));
+    else if (is_handed_over(s, index))
+        TR_TRY(tailrace_event_query(s->chunks[index].filled, &ready));
+    if (ready)
+        *section = section_of(s, index);
+    return TAILRACE_OK;
+}
+
+static tailrace_status give_back_written(void *context, tr_section section)
+{
+    tailrace_snapshot *s = context;
+    give_back(s, section.offset / s->chunk_bytes);
+    return TAILRACE_OK;
+}
+
+/* Neither way uses the ring or the team that the program's own copies need. */
 static tailrace_status write_chunks(tailrace_snapshot *s, const tailrace_batch_options *options)
 {
+    TR_TRY(tailrace_file_reserve(s->file, s->capture.bytes));
+    if (tr_file_may_write_direct(s->file, s->capture.bytes))
+        return tr_file_write_direct(
+            s->file, 0, s->capture.bytes,
+            &(tr_chunk_source){s->chunk_bytes, take_filled, give_back_written, s});
     tr_meter meter = {.progress = options->progress, .user = options->user};
-    tailrace_status status = tailrace_file_reserve(s->file, s->capture.bytes);
     for (size_t i = 0; i < s->chunk_count; i++) {
-        const tr_error_text cause = tr_error_save();
         TR_TRY(await_chunk(s, i));
-        tr_error_restore(&cause);
-        if (status == TAILRACE_OK)
-            status = write_section(s, section_of(s, i), &meter);
+        const tr_section section = section_of(s, i);
+        TR_TRY(tr_file_write_watched(
+            (tailrace_file_range){s->file, section.offset, section.staged, section.bytes}, &meter));
         give_back(s, i);
     }
-    return status;
+    return TAILRACE_OK;
+}
+
+/* After a write has failed, the other chunks are still given back, as the call may need them. */
+static tailrace_status drop_chunks(tailrace_snapshot *s, tailrace_status status)
+{
+    const tr_error_text cause = tr_error_save();
+    for (size_t i = 0; i < s->chunk_count && await_chunk(s, i) == TAILRACE_OK; i++)
+        give_back(s, i);
+    return tr_fail_as(status, &cause);
 }
 
 static tailrace_status write_file(const tailrace_batch_options *options, void *user)
 {
     tailrace_snapshot *s = user;
     tailrace_status status = write_chunks(s, options);
-    if (status == TAILRACE_OK)
-        status = tailrace_file_commit(s->file, s->durable);
+    status =
+        status == TAILRACE_OK ? tailrace_file_commit(s->file, s->durable) : drop_chunks(s, status);
     tailrace_file_close(s->file);
     s->file = NULL;
     return status;
@@ -208,7 +241,7 @@ static tailrace_status prepare(const tr_scope *scope, tailrace_snapshot *s, cons
     s->chunk_count = chunk_count;
 
     TR_TRY(tr_file_create_watched(path, options->progress, options->user, &s->file));
-    s->file->will_flush |= s->durable;
+    s->file->will_flush = s->durable;
     const tailrace_async_options job = {sizeof job, write_file, s, options->stream,
                                         .queue = tr_arena_queue()};
     return tailrace_async_start(&job, &s->writing);

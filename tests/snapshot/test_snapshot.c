@@ -174,10 +174,10 @@ PROCESS_TEST(a_second_snapshot_allocates_nothing)
     free(data);
 }
 
-static bool starts_cached(const char *path)
+static bool is_cached(const char *path, off_t offset)
 {
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
-    void *page = mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, 0);
+    void *page = mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, offset);
     unsigned char resident = 0;
     assert_int_equal(mincore(page, 1, &resident), 0);
     munmap(page, 1);
@@ -185,20 +185,37 @@ static bool starts_cached(const char *path)
     return resident & 1;
 }
 
-PROCESS_TEST(a_durable_snapshot_bypasses_the_page_cache)
+static bool note_done(size_t done, size_t count, void *reported)
+{
+    *(size_t *)reported = done;
+    return done <= count;
+}
+
+PROCESS_TEST(durable_files_bypass_the_page_cache)
 {
     enter_scratch_folder();
     static alignas(4096) char sector[4096];
     const int fd = open("trial", O_CREAT | O_WRONLY | O_DIRECT | O_CLOEXEC, 0600);
-    const bool bypasses =
-        fd >= 0 && write(fd, sector, sizeof sector) > 0 && !starts_cached("trial");
+    const bool bypasses = fd >= 0 && write(fd, sector, sizeof sector) > 0 && !is_cached("trial", 0);
     if (!bypasses)
         skip_in_child();
     close(fd);
     char *data = random_bytes(BYTES, 1);
     finish(start_one("s", data, false, (tailrace_snapshot_options){0}));
-    assert_false(starts_cached("s"));
+    assert_false(is_cached("s", 0));
     assert_stored("s", "a", data, BYTES);
+
+    const tailrace_tensor tensors[] = {words_named("a"), words_named("b"), words_named("c"),
+                                       words_named("d")};
+    const void *addresses[] = {data, data, data, data};
+    size_t reported = 0;
+    const tailrace_batch_options options = {sizeof options, .progress = note_done,
+                                            .user = &reported, .durable = true};
+    assert_ok(tailrace_safetensors_save("t", tensors, addresses, 4, NULL, 0, &options));
+    assert_false(is_cached("t", 8 * TR_MIB));
+    assert_int_equal(reported, 4 * BYTES);
+    assert_stored("t", "a", data, BYTES);
+    assert_stored("t", "d", data, BYTES);
     free(data);
 }
 
@@ -366,7 +383,7 @@ int main(void)
         cmocka_unit_test(the_arena_need_not_be_pinned),
         cmocka_unit_test(a_pageable_chunk_that_was_kept_gets_the_new_values),
         cmocka_unit_test(a_second_snapshot_allocates_nothing),
-        cmocka_unit_test(a_durable_snapshot_bypasses_the_page_cache),
+        cmocka_unit_test(durable_files_bypass_the_page_cache),
         cmocka_unit_test(the_call_does_not_wait_for_the_stream),
         cmocka_unit_test(a_strided_source_is_stored_in_c_order_across_chunks),
         cmocka_unit_test(snapshots_to_one_name_land_in_order),
