@@ -1,8 +1,6 @@
 /* Snapshots, and the memory that a state is staged in. */
 #include "native.h"
 
-#include <string.h>
-
 #include "memory/buffer.h"
 #include "memory/pool.h"
 #include "snapshot/arena.h"
@@ -43,10 +41,7 @@ static bool parse_source(PyObject *item, const contents *all, size_t index)
     tensor->fortran_order = fortran_order;
     tensor->dimensions = extents[0].count;
     tensor->shape = extents[0].sizes;
-    for (tailrace_dtype each = 0; tailrace_dtype_name(each); each++) {
-        if (strcmp(tailrace_dtype_name(each), dtype) == 0)
-            tensor->dtype = each;
-    }
+    tensor->dtype = tr_py_dtype_named(dtype);
     *source = (tailrace_snapshot_source){sizeof *source, source->address,
                                          extents[1].count ? extents[1].strides : NULL, overlapped};
     return true;

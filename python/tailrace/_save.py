@@ -12,7 +12,8 @@ from tailrace._errors import InvalidArgumentError, UnsupportedTypeError
 from tailrace._load import Path
 from tailrace._protocols import view_of, views_of
 from tailrace._saving import wait_for_saves_to
-from tailrace._state import METADATA_KEY, describe_state, is_container, is_flat
+from tailrace._state import METADATA_KEY, is_container, is_flat
+from tailrace._state_describe import describe_state
 from tailrace._streams import Stream, handle_of
 from tailrace._view import View
 
@@ -40,7 +41,10 @@ def check_suffix(path: Path, npy: bool) -> None:
     if not npy and lower.endswith(".npy"):
         raise InvalidArgumentError(f"{name} would hold one array, not a dict of them")
     if lower.endswith((".npz", ".pt", ".pth")):
-        raise InvalidArgumentError(f"{name} is named for a format that is not written")
+        raise InvalidArgumentError(
+            f"{name} is named for a format that is not written: "
+            f"end the name in {'.npy' if npy else '.safetensors'}"
+        )
 
 
 class Contents(NamedTuple):
@@ -82,6 +86,14 @@ def save(
     NumPy's scalars count as arrays, and ties and `_metadata` are not kept. Any other dict, a list
     or a tuple is a nested state, whose tied arrays are stored once; docs/formats.md lists what it
     may hold. Anything else in it raises TypeError, with its path, before anything is written.
+
+    `load` gives a nested state back with its types, except that no class is stored:
+    - A named tuple, such as a state of optax, has its class if the program that loads it has
+      already imported that, or passes one in `out`. Otherwise it is a tuple.
+    - A defaultdict stays one if its factory is a built-in type such as list, or else is a dict.
+    - Any other mapping is a dict, and any other subclass of a container, a string or a number is
+      that type, without its attributes: `torch.__version__` is a str, and an IntEnum an int.
+    - A NumPy scalar in a key or a set is the equal Python number.
     """
     # To NumPy a list is an array, so one that is to be a .npy file gets the error of an array.
     npy = not isinstance(data, Mapping) and (

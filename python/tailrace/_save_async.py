@@ -1,18 +1,16 @@
 """Saving a checkpoint in the background."""
 
-import operator
 import os
 import sys
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from tailrace import _native
 from tailrace._dtypes import FLOAT4_PAIR
-from tailrace._errors import InvalidArgumentError
 from tailrace._load import Path
-from tailrace._protocols import framework_of
+from tailrace._memory import bytes_in
 from tailrace._save import Contents, check_suffix, describe
 from tailrace._saving import Saving, report_failures
 from tailrace._state import is_container
@@ -59,10 +57,7 @@ def size_of(host_memory: int | str | None) -> int:
     """In bytes, with the default for None."""
     if host_memory is None:
         return _native.snapshot_default_budget()
-    size = _native.parse_size(host_memory) if isinstance(host_memory, str) else host_memory
-    if not 0 < operator.index(size) <= sys.maxsize:
-        raise InvalidArgumentError(f"host_memory must be positive, and fit 63 bits; not {size}")
-    return operator.index(size)
+    return bytes_in(host_memory, "host_memory")
 
 
 def _optimizers(overlap: Any) -> list[Any]:
@@ -77,12 +72,12 @@ def _optimizers(overlap: Any) -> list[Any]:
     return optimizers
 
 
-def _stepped_tensors(optimizer: Any) -> Iterator[Any]:
-    for group in optimizer.param_groups:
-        yield from group["params"]
-    for state in optimizer.state.values():
-        if isinstance(state, Mapping):
-            yield from (value for value in state.values() if framework_of(value) == "torch")
+def _stepped_memory(optimizer: Any) -> list[tuple[int, int]]:
+    """The address and size of each tensor that its step changes."""
+    tensor = sys.modules["torch"].Tensor
+    parts = [group["params"] for group in optimizer.param_groups]
+    parts += [state.values() for state in optimizer.state.values() if isinstance(state, dict)]
+    return [(t.data_ptr(), t.nbytes) for part in parts for t in part if isinstance(t, tensor)]
 
 
 def _hold_next_step(optimizer: Any, saving: Saving) -> None:
@@ -132,7 +127,7 @@ def save_async(
     budget, optimizers, handle = size_of(host_memory), _optimizers(overlap), handle_of(stream)
     report_failures()
     views, pairs = Contents.of(data, metadata, handle)
-    stepped = {(t.data_ptr(), t.nbytes) for each in optimizers for t in _stepped_tensors(each)}
+    stepped = set().union(*map(_stepped_memory, optimizers))
     sources = []
     for name, view in views.items():
         tensor = describe(name, view, fortran=False)

@@ -5,29 +5,23 @@ It is a stored format, which docs/formats.md defines. What a version means never
 
 import base64
 import collections
+import contextlib
 import dataclasses
 import importlib
+import inspect
 import json
-import math
 import re
 import sys
-from collections.abc import Container, Mapping
-from typing import Any
+from collections.abc import Container, Iterable, Mapping
+from typing import Any, cast
 
-import numpy as np
-
-from tailrace._array import GPU_KINDS, Array
-from tailrace._errors import BadFileError, UnsupportedError, UnsupportedTypeError
+from tailrace._errors import BadFileError, UnsupportedError
 from tailrace._frameworks import FRAMEWORKS
-from tailrace._protocols import framework_of, is_array, views_of
-from tailrace._view import View
+from tailrace._protocols import is_array
 
 METADATA_KEY = "tailrace.state"
-VERSION = 1
+VERSION = 2
 MAX_DEPTH = 100
-
-_MAX_EXACT_INTEGER = 1 << 53  # in every reader of JSON
-_MAX_NAME = 1000
 
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _MAPPINGS: dict[str, Any] = {
@@ -36,10 +30,11 @@ _MAPPINGS: dict[str, Any] = {
     "counter": collections.Counter,
 }
 _BYTES: dict[str, Any] = {"bytes": bytes, "bytearray": bytearray}
-_TAGS = {kind: tag for tag, kind in (_COLLECTIONS | _MAPPINGS | _BYTES).items()}
 
-# JSON would read these two code points back as one.
-_SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
+# Those of a defaultdict that can be stored.
+FACTORIES: dict[str, Any] = _MAPPINGS | {
+    kind.__name__: kind for kind in (list, tuple, set, bool, int, float, str)
+}
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -54,6 +49,26 @@ class Leaf:
     requires_grad: bool = False
 
 
+class NamedItems(tuple[Any, ...]):
+    """Stands for a named tuple in a state that has been parsed."""
+
+    _fields: tuple[str, ...]
+    class_name: str
+
+    def rebuilt(self, items: Iterable[Any]) -> tuple[Any, ...]:
+        """Of its own class if the program has that, with the same fields. Nothing is imported, and
+        none of the code of the module or the class is run."""
+        module, _, inner = self.class_name.partition(":")
+        found: Any = sys.modules.get(module)
+        for name in inner.split("."):
+            found = inspect.getattr_static(found, name, None)
+        fields = inspect.getattr_static(found, "_fields", None)
+        if type(fields) is tuple and fields == self._fields:
+            with contextlib.suppress(TypeError):  # it is no class of tuples
+                return cast(tuple[Any, ...], tuple.__new__(found, items))
+        return tuple(items)
+
+
 def is_flat(data: Any) -> bool:
     """Whether safetensors holds it with no description."""
     return isinstance(data, Mapping) and all(
@@ -65,128 +80,17 @@ def is_container(data: Any) -> bool:
     return isinstance(data, Mapping | list | tuple)
 
 
-def _refuse(path: str, what: str) -> UnsupportedTypeError:
-    return UnsupportedTypeError(f"{path} cannot be stored, as it {what}")
-
-
-class _Describer:
-    """A `path` is for messages, and a `name` is what a tensor there would be called.
-
-    The name is None where there may be no array, as in a key.
-    """
-
-    def __init__(self) -> None:
-        self.views: dict[str, View] = {}
-        self._found: list[tuple[Any, str, str, dict[str, Any]]] = []  # arrays, with their nodes
-        self._repeats = collections.Counter[str]()
-
-    def node(self, value: Any, path: str, name: str | None, depth: int) -> Any:
-        kind = type(value)
-        if value is None or kind is bool:
-            return value
-        if kind is str:
-            if _SURROGATE_PAIR.search(value):
-                raise _refuse(path, "has a pair of surrogates")
-            return value
-        if kind is int:
-            return value if abs(value) <= _MAX_EXACT_INTEGER else {"int": f"{value:x}"}
-        if kind is float:
-            return value if math.isfinite(value) else {"float": repr(value)}
-        if kind is complex:
-            return {"complex": [self.node(x, path, None, depth) for x in (value.real, value.imag)]}
-        if kind in (bytes, bytearray):
-            return {_TAGS[kind]: base64.b64encode(value).decode()}
-        if kind is list or kind in _TAGS:
-            return self._container(value, path, name, depth + 1)
-        if is_array(value):
-            return self._array(value, path, name)
-        return self._torch_value(value, path)
-
-    def _container(self, value: Any, path: str, name: str | None, depth: int) -> Any:
-        if depth > MAX_DEPTH:
-            raise UnsupportedError(
-                f"{path[:200]} holds itself, or is nested past the limit of {MAX_DEPTH}"
-            )
-        if isinstance(value, set | frozenset):
-            return {_TAGS[type(value)]: [self.node(item, path, None, depth) for item in value]}
-
-        def child(key: Any, item: Any) -> Any:
-            inner = None if name is None else f"{name}.{key}" if depth > 1 else str(key)
-            return self.node(item, f"{path}[{key!r}]", inner, depth)
-
-        if not isinstance(value, dict):
-            items = [child(index, item) for index, item in enumerate(value)]
-            return items if isinstance(value, list) else {"tuple": items}
-        in_key = f"a key of {path}"
-        pairs = [[self.node(k, in_key, None, depth), child(k, item)] for k, item in value.items()]
-        node = {_TAGS[type(value)]: pairs}
-        if type(value) is collections.OrderedDict and hasattr(value, "_metadata"):
-            node["metadata"] = self.node(value._metadata, f"{path}._metadata", None, depth)
-        return node
-
-    def _torch_value(self, value: Any, path: str) -> Any:
-        kind, torch = type(value), sys.modules.get("torch")
-        if torch and kind is torch.Size:
-            return {"torch.Size": list(value)}
-        if torch and kind in (torch.dtype, torch.device):
-            return {f"torch.{kind.__name__}": str(value).removeprefix("torch.")}
-        hint = ": pass its state_dict()" if hasattr(value, "state_dict") else ""
-        raise _refuse(path, f"is of type {kind.__name__}{hint}")
-
-    def _array(self, array: Any, path: str, name: str | None) -> Any:
-        if name is None:
-            raise _refuse(path, f"has a {type(array).__name__} where no array may be")
-        node: dict[str, Any] = {}
-        self._found.append((array, path, name, node))
-        return node
-
-    def fill_in_arrays(self, stream: int | None) -> None:
-        """Describing them all at once is much faster, and the GPU may be idle meanwhile."""
-        arrays = [found[0] for found in self._found]
-        views = views_of(arrays, stream, lambda: [found[1] for found in self._found])
-        names: dict[object, str] = {}
-        for (array, path, name, node), view in zip(self._found, views, strict=True):
-            if view.dtype.layout is not None:
-                raise _refuse(path, f"has the dtype {view.dtype}, which safetensors lacks")
-            ours = isinstance(array, Array)
-            on_device = array.kind in GPU_KINDS if ours else view.device is not None
-            library = framework_of(array) or ("tailrace" if on_device else "numpy")
-            # Empty arrays may all have one address.
-            identity = (view.layout if all(view.shape) else id(array), library)
-            if (stored := names.get(identity)) is None:
-                stored = names[identity] = self._unused(name)
-                self.views[stored] = view
-            node.update(array=stored, library=library, memory="device" if on_device else "host")
-            if isinstance(array, np.generic):
-                node["scalar"] = True
-            elif library == "torch":
-                if issubclass(type(array), sys.modules["torch"].nn.Parameter):
-                    node["parameter"] = True
-                if array.requires_grad:
-                    node["requires_grad"] = True
-
-    def _unused(self, name: str) -> str:
-        """Keys such as 1 and "1" give the same name."""
-        name = found = name[:_MAX_NAME].replace("\0", "?").encode(errors="replace").decode()
-        while found in self.views or found == "__metadata__":
-            self._repeats[name] = max(self._repeats[name], 1) + 1
-            found = f"{name}#{self._repeats[name]}"
-        return found
-
-
-def describe_state(state: Any, stream: int | None) -> tuple[dict[str, View], str]:
-    """The tensors to store, and the description."""
-    describer = _Describer()
-    top = dict(state) if isinstance(state, Mapping) and not isinstance(state, dict) else state
-    description = {"version": VERSION, "state": describer.node(top, "data", "", 0)}
-    describer.fill_in_arrays(stream)
-    return describer.views, json.dumps(description, separators=(",", ":"), check_circular=False)
+def fields_of(value: Any) -> tuple[str, ...] | None:
+    """None unless it is a named tuple."""
+    fields = getattr(value, "_fields", None) if isinstance(value, tuple) else None
+    return fields if isinstance(fields, tuple) and len(fields) == len(value) else None
 
 
 class _Parser:
     """Raises ValueError for what is malformed, and RecursionError past the limit."""
 
-    def __init__(self, names: Container[str]) -> None:
+    def __init__(self, names: Container[str], version: int) -> None:
+        self._version = version
         self._names = names
 
     def value(self, node: Any, depth: int, may_be_array: bool) -> Any:
@@ -199,6 +103,18 @@ class _Parser:
                 made = self._mapping(collections.OrderedDict, pairs, depth + 1, may_be_array)
                 made._metadata = self.value(metadata, depth + 1, False)
                 return made
+            case {"default_dict": list(pairs), "factory": str(factory)} if (
+                len(node) == 2 and self._version >= 2 and factory in FACTORIES
+            ):
+                made = self._mapping(dict, pairs, depth + 1, may_be_array)
+                return collections.defaultdict(FACTORIES[factory], made)
+            case {"named_tuple": list(pairs), "class": str(name)} if (
+                len(node) == 2 and self._version >= 2 and may_be_array
+            ):
+                made = self._mapping(dict, pairs, depth + 1, True)
+                named = NamedItems(made.values())
+                named._fields, named.class_name = tuple(made), name
+                return named
             case dict():
                 if len(node) != 1:
                     raise ValueError(f"an object has the fields {_short(list(node))}")
@@ -278,7 +194,7 @@ def parse_state(description: str, names: Container[str], path: str) -> Any:
                 if version <= VERSION:
                     if list(rest) != ["state"]:
                         raise ValueError(f"it has the fields {_short(list(rest))}")
-                    return _Parser(names).value(rest["state"], 0, True)
+                    return _Parser(names, version).value(rest["state"], 0, True)
             case _:
                 raise ValueError("it has no version")
     except RecursionError:

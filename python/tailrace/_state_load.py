@@ -1,6 +1,5 @@
 """Loading a nested state: into new arrays, or into those of a live state."""
 
-import collections
 import dataclasses
 import sys
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
@@ -9,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from tailrace._array import HOST_KINDS
-from tailrace._dtypes import DType
+from tailrace._dtypes import DType, from_numpy
 from tailrace._errors import BadFileError, InvalidArgumentError
 from tailrace._frameworks import Maker
 from tailrace._new_arrays import read_new
-from tailrace._protocols import is_array, view_of
-from tailrace._state import Leaf, is_container, parse_state
+from tailrace._protocols import framework_of, is_array, view_of
+from tailrace._state import Leaf, NamedItems, fields_of, is_container, parse_state
 from tailrace._stored import Progress, Stored, Target
 from tailrace._streams import Stream
 from tailrace._view import View
@@ -26,13 +25,28 @@ def _children(node: Any) -> Iterator[tuple[Any, Any]]:
     return enumerate(node if is_container(node) else ())
 
 
+def _is_sequence(node: Any) -> bool:
+    return isinstance(node, list | tuple)
+
+
+def _kind_of(node: Any) -> str:
+    return "named tuple" if isinstance(node, NamedItems) else type(node).__name__
+
+
 def _is_fillable(node: Any) -> bool:
     """Bytes and NumPy's scalars speak the protocols of arrays, but are values."""
     return not isinstance(node, bytes | bytearray | np.generic) and is_array(node)
 
 
-def _holds_array(node: Any) -> bool:
-    return _is_fillable(node) or any(_holds_array(child) for _, child in _children(node))
+def _holds_place(node: Any) -> bool:
+    """Whether a live value has an array to fill, or a named tuple whose class is to be kept."""
+    if _is_fillable(node) or fields_of(node) is not None:
+        return True
+    return any(_holds_place(child) for _, child in _children(node))
+
+
+def _as_jax(leaf: Leaf) -> Leaf:
+    return Leaf(leaf.array, "jax", leaf.memory)
 
 
 def _names_in(node: Any) -> Iterator[str]:
@@ -74,10 +88,10 @@ class StateLoader:
                 f"{self.path}: the description of the state has no place for tensor "
                 f"{min(unplaced)!r}; `keys` still reads the tensors"
             )
-        if isinstance(out, MutableMapping) and isinstance(state, dict):
+        if isinstance(out, Mapping) and isinstance(state, dict):
             state = {key: item for key, item in state.items() if key in out}
-        elif out is not None and not (isinstance(out, list) and isinstance(state, list)):
-            raise TypeError(f"out must be a dict or a list, as the state in {self.path} is")
+        elif out is not None and not (_is_sequence(out) and _is_sequence(state)):
+            raise TypeError(f"out must be a {_kind_of(state)}, as the state in {self.path} is")
         self._out = out
         self._targets: dict[object, Target] = {}
         self._makers: dict[Leaf, Maker] = {}
@@ -88,9 +102,15 @@ class StateLoader:
         return self._build(state, out)
 
     def _is_live(self, live: Any) -> bool:
-        return live is not None and (live is self._out or _holds_array(live))
+        return live is not None and (live is self._out or _holds_place(live))
 
     def _plan(self, node: Any, live: Any, where: str) -> None:
+        if isinstance(node, Leaf) and framework_of(live) == "jax":
+            tensor, dtype = self.tensors[node.array]
+            like = View(None, 0, live.shape, (), from_numpy(np.dtype(live.dtype)))
+            like.require_like(tensor.shape, dtype, where, "the file's")
+            self._plan_new(_as_jax(node))
+            return
         if isinstance(node, Leaf) and _is_fillable(live):
             tensor, dtype = self.tensors[node.array]
             view = view_of(live, self.stream, where)
@@ -107,15 +127,19 @@ class StateLoader:
     def _matching(self, node: Any, live: Any, where: str) -> dict[Any, Any]:
         """The live container's items. Each of them must be in the file."""
         kept = dict(_children(live))
-        if isinstance(node, dict) and isinstance(live, MutableMapping):
+        if isinstance(node, dict) and isinstance(live, Mapping):
             for key in kept.keys() - node.keys():
                 raise KeyError(f"{self.path} has nothing for {where}[{key!r}]")
-        elif not (isinstance(node, list | tuple) and isinstance(live, list | tuple)):
-            found = "an array" if isinstance(node, Leaf) else f"a {type(node).__name__}"
+        elif not (_is_sequence(node) and _is_sequence(live)):
+            found = "an array" if isinstance(node, Leaf) else f"a {_kind_of(node)}"
             raise TypeError(f"{where} is a {type(live).__name__}, but {self.path} has {found}")
         elif len(node) != len(live):
             raise InvalidArgumentError(
                 f"{where} has {len(live)} items, but {self.path} has {len(node)}"
+            )
+        elif (stored := fields_of(node)) and (fields := fields_of(live)) and stored != fields:
+            raise InvalidArgumentError(
+                f"{where} has the fields {fields}, but {self.path} has {stored}"
             )
         return kept
 
@@ -156,16 +180,23 @@ class StateLoader:
         return read_new(parts, maker, stream_for, True, self.progress)
 
     def _build(self, node: Any, live: Any) -> Any:
+        """What cannot change, such as a tuple or JAX's array, is made anew like the live one."""
         if isinstance(node, Leaf):
+            if framework_of(live) == "jax":
+                return sys.modules["jax"].device_put(self._arrays[_as_jax(node)], live.sharding)
             return live if _is_fillable(live) else self._arrays[node]
-        if type(node) not in (dict, collections.OrderedDict, collections.Counter, list, tuple):
+        if not (isinstance(node, dict | list | NamedItems) or type(node) is tuple):
             return node
         is_live = self._is_live(live)
         kept = dict(_children(live)) if is_live else {}
         items = {key: self._build(child, kept.get(key)) for key, child in _children(node)}
         into = live if is_live else node
+        if isinstance(into, NamedItems):
+            return into.rebuilt(items.values())
         if isinstance(into, tuple):
-            return tuple(items.values())
+            return tuple.__new__(tuple if fields_of(into) is None else type(into), items.values())
+        if not isinstance(into, MutableMapping | list):
+            return type(into)(items)
         for key, item in items.items():
             into[key] = item
         return into

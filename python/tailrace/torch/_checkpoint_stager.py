@@ -14,7 +14,7 @@ import torch
 from torch.distributed.checkpoint.staging import AsyncStager, DefaultStager, StagingOptions
 
 from tailrace import _dtypes, _native
-from tailrace._protocols import views_of
+from tailrace._protocols import is_plain_tensor, views_of
 from tailrace._save_async import size_of
 from tailrace._streams import Stream
 from tailrace._view import View, dense_strides
@@ -26,13 +26,7 @@ _GRACE_SECONDS = 0.02
 
 
 def is_plain(tensor: Any) -> bool:
-    """Whether it is no more than its elements."""
-    return (
-        type(tensor) in (torch.Tensor, torch.nn.Parameter)
-        and tensor.layout == torch.strided
-        and tensor.device.type in ("cpu", "cuda")
-        and not (tensor.is_quantized or tensor.is_nested)
-    )
+    return is_plain_tensor(tensor) and tensor.device.type in ("cpu", "cuda")
 
 
 def _rebuild(node: Any, leaf: Callable[[Any], Any]) -> Any:
@@ -88,7 +82,7 @@ class Stager(AsyncStager):
 
     That memory is pinned if the pinned budget has room. A staged state is valid while the dict that
     `stage` gave is alive. If earlier ones hold so much that another would pass `host_memory`, then
-    `stage` waits for their saves.
+    `stage` waits for their saves. It always takes room for one whole state.
     """
 
     __module__ = "tailrace.torch"

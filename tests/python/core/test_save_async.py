@@ -88,7 +88,7 @@ def test_threads_may_wait_together():
     ("arguments", "error", "words"),
     [
         ({"path": "no/a.safetensors"}, FileNotFoundError, "no/a"),
-        ({"path": "a.pt"}, ValueError, "format"),
+        ({"path": "a.pt"}, ValueError, r"format.*end the name in \.safetensors"),
         ({"data": np.zeros(1)}, TypeError, "dict"),
         ({"host_memory": 0}, ValueError, "positive"),
         ({"host_memory": "1K"}, ValueError, "host_memory"),

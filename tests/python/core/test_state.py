@@ -1,9 +1,12 @@
 """Nested states, and the stored format of their description."""
 
+import enum
 import json
 import math
 import random
-from collections import Counter, OrderedDict, defaultdict
+import sys
+import types
+from collections import Counter, OrderedDict, defaultdict, namedtuple
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +16,19 @@ from support import ROOT, assert_same, noise, run_python
 import tailrace
 
 FIXTURE = ROOT / "tests" / "snapshot" / "state-version-1.safetensors"
+SECOND_FIXTURE = FIXTURE.with_name("state-version-2.safetensors")
 KEY = "tailrace.state"
+
+Moments = namedtuple("Moments", "count mu", module="optimizers")
+Empty = namedtuple("Empty", "", module="optimizers")
+
+
+@pytest.fixture
+def optimizers(monkeypatch):
+    module = types.ModuleType("optimizers")
+    module.Moments, module.Empty = Moments, Empty
+    monkeypatch.setitem(sys.modules, "optimizers", module)
+    return module
 
 
 def every_kind():
@@ -35,11 +50,21 @@ def every_kind():
     }
 
 
+def second_kinds():
+    """What the second fixture holds. It must not change."""
+    return {
+        "optimizer": (Moments(3, {"w": np.arange(4, dtype=np.float32)}), Empty()),
+        "history": defaultdict(list, loss=[0.5]),
+        "per_rank": defaultdict(dict, {0: {"seen": np.ones(2, np.int8)}}),
+    }
+
+
 def assert_equal(found, expected):
     assert type(found) is type(expected)
     if isinstance(expected, dict):
         assert_equal(list(found.items()), list(expected.items()))
         assert_equal(getattr(found, "_metadata", None), getattr(expected, "_metadata", None))
+        assert getattr(found, "default_factory", 0) is getattr(expected, "default_factory", 0)
     elif isinstance(expected, list | tuple):
         for pair in zip(found, expected, strict=True):
             assert_equal(*pair)
@@ -73,6 +98,63 @@ def test_the_first_version_is_still_written():
     assert Path("later.safetensors").read_bytes() == FIXTURE.read_bytes()
 
 
+def test_the_second_version_is_still_read_and_written(optimizers):
+    assert_equal(tailrace.load(SECOND_FIXTURE), second_kinds())
+    tailrace.save("now.safetensors", second_kinds())
+    assert Path("now.safetensors").read_bytes() == SECOND_FIXTURE.read_bytes()
+    assert "optimizer.0.mu.w" in header_of(SECOND_FIXTURE)
+
+
+def test_no_class_is_imported_or_called_for_a_named_tuple(optimizers, monkeypatch):
+    def kind_loaded():
+        return type(tailrace.load(SECOND_FIXTURE)["optimizer"][0])
+
+    def fail(*_):
+        raise AssertionError("code was run")
+
+    optimizers.Moments = type("Moments", (Moments,), {"__new__": fail, "__init__": fail})
+    assert kind_loaded() is optimizers.Moments
+    not_a_tuple = type("Moments", (), {"_fields": Moments._fields, "__new__": fail})
+    for other in namedtuple("Moments", "mu count"), not_a_tuple, Moments(1, 2), fail:
+        optimizers.Moments = other
+        assert kind_loaded() is tuple
+    del optimizers.Moments
+    optimizers.__getattr__ = fail
+    assert kind_loaded() is tuple
+    Path("optimizers.py").write_text("raise AssertionError('it was imported')")
+    monkeypatch.syspath_prepend(".")
+    monkeypatch.delitem(sys.modules, "optimizers")
+    assert kind_loaded() is tuple
+
+
+def test_out_keeps_the_classes_of_a_live_state():
+    tailrace.save("a.safetensors", second_kinds()["optimizer"])
+    place = np.zeros(4, np.float32)
+    live = Moments(0, types.MappingProxyType({"w": place})), Empty()
+    moments, empty = tailrace.load("a.safetensors", out=live)
+    assert (type(moments), type(moments.mu), type(empty)) == (Moments, type(live[0].mu), Empty)
+    assert (moments.count, moments.mu["w"] is place, place[3]) == (3, True, 3)
+    with pytest.raises(ValueError, match=r"out\[0\] has the fields \('steps', 'mu'\)"):
+        tailrace.load("a.safetensors", out=(namedtuple("M", "steps mu")(0, {"w": place}), ()))
+
+
+def test_a_subclass_comes_back_as_its_built_in_type():
+    plain = ["2.1", 3, 0.5, 1j, b"b", [1], (2,), {3}, frozenset({4}), {5: 6}, OrderedDict(a=7)]
+    state = [type("Odd", (type(x),), {"__str__": lambda _: "odd"})(x) for x in plain]
+    state += [enum.IntEnum("E", "a").a, enum.Enum("E", {"a": "b"}, type=str).a, np.str_("c")]
+    state += [defaultdict(lambda: 1, a=2), defaultdict(None, a=3), types.MappingProxyType({1: 2})]
+    tailrace.save("a.safetensors", state)
+    assert_equal(tailrace.load("a.safetensors"), [*plain, 1, "b", "c", {"a": 2}, {"a": 3}, {1: 2}])
+
+
+def test_keys_come_back_as_equal_built_in_ones():
+    keys = [np.int64(7), np.uint64(2**64 - 1), np.float32(0.1), np.bool_(0), Moments(np.int8(1), 2)]
+    tailrace.save("a.safetensors", [dict.fromkeys(keys, noise(1)), {np.int32(5)}])
+    mapping, members = tailrace.load("a.safetensors")
+    assert_equal([list(mapping), members], [[7, 2**64 - 1, keys[2].item(), False, (1, 2)], {5}])
+    assert all(key in mapping for key in keys)
+
+
 def test_names_are_readable_and_ties_are_stored_once():
     names = list(header_of(FIXTURE))[1:6]
     assert names == ["model.embedding", "model.empty", "on_device", "keys.1", "keys.1#2"]
@@ -100,6 +182,22 @@ def test_many_arrays_are_saved_through_one_mapping_where_that_is_possible():
         print(np.array_equal(np.concatenate(tailrace.load("a.safetensors", "numpy")), data))
     """
     assert run_python(program, TAILRACE_THREADS="4") == "True"
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_a_durable_save_has_the_same_bytes(threads):
+    """The file is larger than the memory that it passes through, and its header than a chunk."""
+    program = """
+        import filecmp
+        data = np.random.default_rng(1).integers(1 << 62, size=(13 << 20) + 1)
+        parts = np.split(data, [3, 3, 5 << 20, (5 << 20) + 1])
+        state = [tailrace.to_device(a) if len(a) > 3 else a for a in parts]
+        metadata = {"long": "x" * (33 << 20)}
+        tailrace.save("a.safetensors", state, metadata=metadata)
+        tailrace.save("b.safetensors", state, metadata=metadata, durable=True)
+        print(filecmp.cmp("a.safetensors", "b.safetensors", shallow=False))
+    """
+    assert run_python(program, TAILRACE_THREADS=threads) == "True"
 
 
 def test_a_flat_dict_has_no_description():
@@ -153,7 +251,14 @@ def test_an_out_that_does_not_fit_stays_as_it_was(live, error, words):
 @pytest.mark.parametrize("save", [tailrace.save, tailrace.save_async])
 @pytest.mark.parametrize(
     "odd",
-    [object(), print, defaultdict(int), np.zeros(1, "U1"), np.zeros(1, object), {np.int8(1): 1}],
+    [
+        object(),
+        Moments(1, print),
+        np.zeros(1, "U1"),
+        np.zeros(1, object),
+        {np.datetime64(1, "D"): 1},
+        {"k": 1, type("Apart", (str,), {"__hash__": lambda _: 0})("k"): 2},
+    ],
 )
 def test_what_cannot_be_stored_is_refused_with_its_path(save, odd):
     with pytest.raises(TypeError, match=r"data\['a'\]\[1\]"):
@@ -187,6 +292,7 @@ def test_a_state_that_holds_itself_is_refused():
         ('{"pickle":""}', "pickle"),
         ('{"dict":[[1,2],[1,3]]}', "twice"),
         ('{"dict":[[[],2]]}', "unhashable"),
+        ('{"named_tuple":[],"class":"a:B"}', "named_tuple"),
         ('{"bytes":"?"}', "malformed"),
         ('{"array":"b","library":"numpy","memory":"host"}', "no tensor 'b'"),
         ('{"array":"a","library":"os","memory":"host"}', "no array"),
@@ -199,9 +305,9 @@ def test_a_malformed_description_is_refused(state, words):
 
 
 def test_a_later_version_is_refused_but_its_tensors_can_be_had():
-    with pytest.raises(tailrace.UnsupportedError, match=r"odd\.safetensors.*version 2"):
-        load_described('{"version":2,"other":1}')
-    assert list(load_described('{"version":2}', keys=lambda name: True)) == ["a"]
+    with pytest.raises(tailrace.UnsupportedError, match=r"odd\.safetensors.*version 3"):
+        load_described('{"version":3,"other":1}')
+    assert list(load_described('{"version":3}', keys=lambda name: True)) == ["a"]
 
 
 @pytest.mark.parametrize("depth", [101, 1_000_000])
@@ -232,10 +338,11 @@ def mutated(text, chance):
     return json.dumps(tree)
 
 
-def test_fuzzed_descriptions_give_a_state_or_a_refusal():
+@pytest.mark.parametrize("fixture", [FIXTURE, SECOND_FIXTURE])
+def test_fuzzed_descriptions_give_a_state_or_a_refusal(fixture):
     from tailrace._state import parse_state
 
-    header, chance, outcomes = header_of(FIXTURE), random.Random(19), Counter()
+    header, chance, outcomes = header_of(fixture), random.Random(19), Counter()
     for _ in range(2000):
         try:
             parse_state(mutated(header["__metadata__"][KEY], chance), header, "the file")

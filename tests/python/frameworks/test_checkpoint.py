@@ -103,6 +103,11 @@ def test_a_state_comes_back_with_its_types_ties_and_places():
     assert "model.2.weight" not in plain
 
 
+def test_the_version_of_pytorch_comes_back_as_a_string():
+    tailrace.save("a.safetensors", {"version": torch.__version__})
+    assert_equal(tailrace.load("a.safetensors"), {"version": str(torch.__version__)})
+
+
 @pytest.mark.parametrize("has_stepped", [False, True])
 def test_out_resumes_a_live_model_and_optimizer(has_stepped):
     saved, live = Training().step().step(), Training()

@@ -1,3 +1,5 @@
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 from support import ON_GPU, assert_same, noise, numbers
@@ -48,3 +50,22 @@ def test_load_map_and_prefetch():
     assert_same(tailrace.map(lambda x: x + 1, source, framework="jax", chunk_rows=100), source + 1)
     batches = tailrace.prefetch(np.split(source, 6), framework="jax")
     assert_same(np.asarray(jnp.concatenate([batch * 2 for batch in batches])), source * 2)
+
+
+class AdamState(NamedTuple):
+    count: object
+    mu: object
+
+
+def test_out_replaces_the_arrays_of_an_optimizer_state():
+    def state(fill):
+        return AdamState(jnp.full((), fill, jnp.int32), {"w": jnp.full(3, fill, jnp.bfloat16)}), ()
+
+    tailrace.save_async("a.safetensors", state(2)).wait()
+    live = state(0)
+    for loaded in tailrace.load("a.safetensors", out=live), tailrace.load("a.safetensors"):
+        assert jax.tree.all(jax.tree.map(lambda a, b: (a == b).all(), loaded, state(2)))
+        assert loaded[0].mu["w"].sharding == live[0].mu["w"].sharding
+    assert live[0].count == 0
+    with pytest.raises(TypeError, match=r"out\[0\]\[0\] has the dtype float32"):
+        tailrace.load("a.safetensors", out=(live[0]._replace(count=jnp.zeros(())), ()))
