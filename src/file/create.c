@@ -10,6 +10,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/size.h"
 #include "file/handle.h"
 #include "file/permissions.h"
 #include "file/pipe.h"
@@ -200,6 +201,14 @@ static tailrace_status create_replacement(tailrace_file *file, const struct stat
                : cannot_write(file);
 }
 
+/* Whether the path led to one of our descriptors that appends, as /dev/fd/3 does after `3>>log`. */
+static bool is_appended_to(const tailrace_file *file, const struct stat *old)
+{
+    size_t fd;
+    return tr_parse_count(file->leaf, &fd) && fd <= INT_MAX && tr_is_same_file(old, (int)fd) &&
+           fcntl((int)fd, F_GETFL) & O_APPEND;
+}
+
 /* For a pipe, a device, or a file that is named by its descriptor. */
 static tailrace_status open_existing(tailrace_file *file, const struct stat *old, int source,
                                      tr_meter *meter)
@@ -212,6 +221,8 @@ static tailrace_status open_existing(tailrace_file *file, const struct stat *old
         return tr_pipe_open_to_write(file, meter);
     else if (S_ISREG(old->st_mode) && tr_is_same_file(old, source))
         errno = EBUSY;
+    else if (is_appended_to(file, old))
+        file->fd = open_in(AT_FDCWD, file->name, O_WRONLY | O_APPEND, 0);
     else
         file->fd =
             open_in(AT_FDCWD, file->name,

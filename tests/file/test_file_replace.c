@@ -190,6 +190,18 @@ PROCESS_TEST(without_rename_only_a_new_name_is_written)
     assert_int_not_equal(access("dropped", F_OK), 0);
 }
 
+PROCESS_TEST(a_descriptor_that_appends_keeps_what_its_file_has)
+{
+    enter("append", 0700, 0600);
+    char path[32];
+    snprintf(path, sizeof path, "/dev/fd/%d", open("out", O_WRONLY | O_APPEND | O_CLOEXEC));
+    save(path);
+    assert_file_holds("out", "oldnew", 6);
+    snprintf(path, sizeof path, "/dev/fd/%d", open("out", O_WRONLY | O_CLOEXEC));
+    save(path);
+    assert_file_holds("out", "new", 3);
+}
+
 int main(void)
 {
     enter_scratch_folder();
@@ -197,6 +209,7 @@ int main(void)
         cmocka_unit_test(the_acl_and_the_attributes_stay),
         cmocka_unit_test(the_folders_default_acl_is_only_for_new_files),
         cmocka_unit_test(root_keeps_the_owner),
+        cmocka_unit_test(a_descriptor_that_appends_keeps_what_its_file_has),
         cmocka_unit_test(a_group_that_cannot_be_kept_gains_nothing),
         cmocka_unit_test(another_users_file_in_a_sticky_folder_is_refused_early),
         cmocka_unit_test(a_bind_mounted_file_is_refused_early),
