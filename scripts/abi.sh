@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# abi.sh check|renew LIBRARY: holds the shared library to its baseline, or makes it the baseline.
+# abi.sh check|renew LIBRARY [BASELINE]: holds the shared library to a baseline, or makes it the
+# baseline. By default that is the latest release's.
 set -euo pipefail
 root=$(dirname "$(readlink -f "$0")")/..
-baseline=$root/src/tailrace.abi
+baseline=${3:-$root/src/tailrace.abi}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 

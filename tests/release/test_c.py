@@ -10,7 +10,7 @@ import pytest
 from surface import BUILD, HERE, RECORDED
 
 SOURCE = HERE.parents[1]
-BASELINE = ElementTree.parse(SOURCE / "src/tailrace.abi")
+BASELINE = ElementTree.parse(HERE / "tailrace.abi")
 PROGRAM = HERE / "program.c"
 STRUCTS = {
     struct.get("name"): struct
