@@ -14,6 +14,6 @@ if __name__ == "__main__":
     for number in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execv(command, [command, *sys.argv[1:]])
+        os.execv(command, (command, *sys.argv[1:]))
     except OSError as error:
         sys.exit(f"tailrace: cannot run {command}: {error.strerror}")
