@@ -408,11 +408,12 @@ static void save_at_once(const worker *w, const checkpoint *c)
 static void save_and_load(worker *w)
 {
     static const char *const names[MAX_TENSORS] = {"a", "b", "c", "d"};
-    checkpoint c = {.count = 1 + below(w, MAX_TENSORS), .durable = below(w, 8) == 0};
+    const size_t count = 1 + below(w, MAX_TENSORS);
+    checkpoint c = {.count = count, .durable = below(w, 8) == 0};
     snprintf(c.path, sizeof c.path, "checkpoint-%p", (void *)w);
     area to[MAX_TENSORS];
-    for (size_t i = 0; i < c.count; i++) {
-        c.sizes[i] = any_size(w, largest / 2 / c.count);
+    for (size_t i = 0; i < count; i++) {
+        c.sizes[i] = any_size(w, largest / 2 / count);
         c.tensors[i] = (tailrace_tensor){sizeof *c.tensors,    names[i],
                                          TAILRACE_DTYPE_UINT8, .dimensions = 1,
                                          .shape = &c.sizes[i], .bytes = c.sizes[i]};
@@ -428,7 +429,7 @@ static void save_and_load(worker *w)
     tailrace_tensors *saved;
     assert_ok(tailrace_tensors_open(c.path, &saved));
     const tailrace_batch_options options = {.struct_size = sizeof options, .stream = w->stream};
-    for (size_t i = 0; i < c.count; i++) {
+    for (size_t i = 0; i < count; i++) {
         size_t index;
         void *address = to[i].address;
         assert_ok(tailrace_tensors_find(saved, names[i], &index));
