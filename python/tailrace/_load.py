@@ -283,7 +283,9 @@ def load(
     `rename` the result is a flat dict of the tensors, and only so can it be read from a pipe. The
     top-level keys of `out` choose what is read. Below them, arrays are filled, other values are
     replaced, and what `out` lacks is added. An array that the file lacks, or has in another shape
-    or dtype, is an error before anything changes.
+    or dtype, is an error before anything changes. What cannot be changed, such as JAX's arrays and
+    tuples, is replaced by a new one of its kind, so use the result. `save` says which types do not
+    come back as they were.
 
     A PyTorch file keeps its nesting, strides and shared storage, as with `torch.load`. With another
     framework, or with `dtype`, `slices`, `keys`, `rename` or `out`, each tensor becomes a dense

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "file/file.h"
-#include "file/map.h"
 #include "formats/npy_tensor.h"
 #include "formats/safetensors.h"
 
@@ -50,9 +49,9 @@ static tailrace_status fill_file(tailrace_file *file, const contents *all,
     tr_meter meter = {options->progress, options->user, .total = bytes - all->header_bytes};
     TR_TRY(tr_file_write_watched((tailrace_file_range){file, 0, all->header, all->header_bytes},
                                  &meter));
-    bool mapped;
-    TR_TRY(tr_file_write_adjacent(all->ranges, all->count, options->stream, &meter, &mapped));
-    if (!mapped)
+    bool written;
+    TR_TRY(tr_file_write_adjacent(all->ranges, all->count, options->stream, &meter, &written));
+    if (!written)
         TR_TRY(tailrace_file_write_batch(all->ranges, all->count, options));
     return tailrace_file_commit(file, options->durable);
 }
