@@ -7,6 +7,7 @@ from typing import NamedTuple
 from measured import Selection
 
 MISSING = "not measured"
+DUEL_HEADS = "Task", "Tailrace", "Against", "Its figure", "Times"
 
 Unit = Callable[[Selection], str]
 
@@ -70,13 +71,5 @@ def duel(
     return Duel(task, race(ours), against, race(rival), unit)
 
 
-def duels(*rows: Duel, on_four_cores: Sequence[Duel] = ()) -> str:
-    """`on_four_cores` has the same duels as the first rows, for two more columns."""
-    heads = ["Task", "Tailrace", "Against", "Its figure", "Times"]
-    cells = [row.cells() for row in rows]
-    if on_four_cores:
-        heads += "On 4 cores", "Times"
-        few = [[d.unit(d.ours), times(d.ours, d.rival)] for d in on_four_cores]
-        few += [["", ""]] * (len(rows) - len(few))
-        cells = [left + right for left, right in zip(cells, few, strict=True)]
-    return table(heads, cells, words=(0, 2))
+def duels(*rows: Duel) -> str:
+    return table(DUEL_HEADS, (row.cells() for row in rows), words=(0, 2))

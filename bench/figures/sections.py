@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 
 from cells import (
+    DUEL_HEADS,
     Duel,
     duel,
     duels,
@@ -49,7 +50,9 @@ def jobs(results: Results, on_four_cores: bool = False) -> list[Duel]:
 
 
 def whole_jobs(results: Results) -> Tables:
-    yield duels(*jobs(results), on_four_cores=jobs(results, on_four_cores=True))
+    few = (with_spread(time, job.ours) for job in jobs(results, on_four_cores=True))
+    rows = ([*job.cells(), next(few, "")] for job in jobs(results))
+    yield table([*DUEL_HEADS, "Tailrace on 4 cores"], rows, words=(0, 2))
 
 
 def copies(results: Results) -> Tables:
@@ -84,12 +87,6 @@ def copies(results: Results) -> Tables:
     yield (
         f"Pinned memory went up at {rate(large('pinned'))}. "
         f"Uploading 1 GiB took {ours} of CPU time, and {driver} by the driver."
-    )
-    up, down = results["arrays"](race="Up"), results["arrays"](race="Down*")
-    yield duels(
-        duel("`to_device` of 1 GiB", up, "tailrace*", "CuPy", "cupy*"),
-        duel("The same", up, "tailrace*", "`.pin_memory().cuda()`", ".pin_memory*"),
-        duel("`to_host`, into new pages", down, "tailrace*", "CuPy", "cupy*"),
     )
 
 
@@ -203,7 +200,7 @@ def loading(results: Results) -> Tables:
         ],
     )
 
-    models, files, disk = results["models"], results["loaders"], results["load"]
+    models, files = results["models"], results["loaders"]
     half, loop = models(race="A model as torch.float16"), models(race="A loop over*")
     move = models(race="Moving*")
     sliced, pickled = files(race="One rank's*"), files(race="A .pt file*")
@@ -218,7 +215,6 @@ def loading(results: Results) -> Tables:
         duel("A `.pt` file", pickled, ours, "`torch.load(mmap=True)`", "torch.load*"),
         duel("As 20,000 tensors", new, "20000 tensors", "As 200", "200 tensors"),
         duel("The same, in memory that PyTorch kept", kept, "20000*", "As 200", "200 tensors"),
-        duel("From the disk, in C", disk, "cold", "The best direct reads", "direct"),
     )
 
 

@@ -18,6 +18,8 @@
 #include "tool/bench/suite.h"
 #include "tool/common/cli.h"
 
+#define COLD_ROUNDS 3
+
 typedef enum way {
     WAY_PINNED,
     WAY_WARM,
@@ -211,7 +213,7 @@ static bool race_cold(contest *c)
     if (!tr_direct_read_works(path) || !tr_bench_evict(c->model.file))
         return true;
     return tr_direct_read_find_best(path, c->bytes, &c->direct) &&
-           race(c, 1U << WAY_DIRECT | 1U << WAY_COLD, c->rounds);
+           race(c, 1U << WAY_DIRECT | 1U << WAY_COLD, tr_min(c->rounds, COLD_ROUNDS));
 }
 
 static bool race_all(void *state)
@@ -298,7 +300,7 @@ bool tr_bench_load(const tr_bench_settings *settings)
     const tr_bench_machine *machine = &settings->machine;
     contest c = {
         .model = choose_model(settings),
-        .rounds = settings->quick ? 1 : 3,
+        .rounds = settings->quick ? 1 : 5,
         .device_is_host = machine->device.backend == TAILRACE_BACKEND_HOST || machine->simulated,
     };
     c.tensors = c.model.layers * TR_MODEL_TENSORS_PER_LAYER;

@@ -9,7 +9,7 @@
 #include "file/file.h"
 
 #define TR_MODEL_TENSORS_PER_LAYER 9
-#define TR_MODEL_MAX_LAYERS 6
+#define TR_MODEL_MAX_LAYERS 11
 #define TR_MODEL_MAX_TENSORS (TR_MODEL_MAX_LAYERS * TR_MODEL_TENSORS_PER_LAYER)
 
 typedef struct tr_model_file {
