@@ -11,7 +11,7 @@ import subprocess
 import sys
 from functools import cache
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 from typing import Any
 
 from cases import CASES
@@ -46,10 +46,17 @@ def cut_out(folder: Path, run: dict[str, Any]) -> Path:
     return path
 
 
+def gains_by_rule(diagnosis: dict[str, Any]) -> dict[str, float]:
+    """The gain of each rule over all its lines, in the order of the report."""
+    gains: dict[str, float] = {}
+    for found in diagnosis["findings"]:
+        gains[found["rule"]] = gains.get(found["rule"], 0) + found["gain_seconds"]
+    return gains
+
+
 def findings(tailrace: str, trace: Path) -> dict[str, float]:
-    """The gain of each rule, in the order of the report."""
     report = json.loads(subprocess.check_output([tailrace, "doctor", "--json", trace]))
-    return {found["rule"]: found["gain_seconds"] for found in report["traces"][0]["findings"]}
+    return gains_by_rule(report["traces"][0])
 
 
 def busy_seconds(trace: Path) -> float:
@@ -63,14 +70,23 @@ def busy_seconds(trace: Path) -> float:
     return total * 1e-6
 
 
+def slowdown(times: list[float], plain: list[float]) -> str:
+    """The median over the rounds, and the quartiles."""
+    low, middle, high = quantiles(
+        (time / base - 1 for time, base in zip(times, plain, strict=True)), method="inclusive"
+    )
+    return f"{middle:+.1%} ({low:+.1%} to {high:+.1%})"
+
+
 def print_recording_costs(folder: Path, runs: dict[str, Any]) -> None:
-    print("| Run | Unrecorded, ms | Kernels' share of it | Bare CUPTI | The recorder |")
-    print("|---|--:|--:|--:|--:|")
+    print("| Run | Unrecorded, ms | Kernels' share of it | Way | Slowdown (quartiles) |")
+    print("|---|--:|--:|---|--:|")
     for name, run in runs.items():
-        plain, bare, recorded = (median(run[way]) for way in ("plain", "bare", "recorded"))
+        plain = median(run["plain"])
         busy = busy_seconds(cut_out(folder, run)) / plain
-        slowdowns = f"{bare / plain - 1:+.1%} | {recorded / plain - 1:+.1%}"
-        print(f"| {name} | {plain * 1e3:.0f} | {busy:.0%} | {slowdowns} |")
+        for way in (key for key in run if key not in ("name", "plain", "traces", "span")):
+            cost = slowdown(run[way], run["plain"])
+            print(f"| {name} | {plain * 1e3:.0f} | {busy:.0%} | {way} | {cost} |")
 
 
 def main() -> None:

@@ -2,6 +2,14 @@
 #include "fuzz.h"
 #include "tool/doctor/trace/trace.h"
 
+/* The report takes a line apart at its last colon. */
+static bool is_line(const tr_trace *trace, uint32_t text)
+{
+    const char *colon =
+        text < trace->texts.ends.count ? strrchr(tr_index_key(&trace->texts, text), ':') : NULL;
+    return colon && strtoll(colon + 1, NULL, 10) > 0;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     tr_trace trace;
@@ -15,6 +23,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         const tr_operands operands = tr_trace_operands(&trace, event);
         CHECK(operands.stream == TR_NONE || operands.stream < trace.tracks.count);
         CHECK(operands.event == TR_NONE || operands.event < trace.cuda_event_count);
+        CHECK(event->name < trace.texts.ends.count);
+        CHECK(event->kind != TR_KIND_LINE && event->kind != TR_KIND_BACKWARD);
+        CHECK(operands.site == TR_NONE || operands.site < trace.texts.ends.count);
+        CHECK(operands.line == TR_NONE || is_line(&trace, operands.line));
     }
     tr_trace_free(&trace);
     return 0;

@@ -40,6 +40,25 @@ INDEX = json.dumps(
     {"metadata": {"total_size": 9}, "weight_map": {"a": "m-1.st", "b": "./x/.m..02", "c": "m-1.st"}}
 )
 TRACE = short_trace("camera.fault.json.gz")
+PYTHON_LINES = json.dumps(
+    [
+        {"ph": "M", "name": "cuda_call", "args": {"correlation": 1, "lineId": 0, "site": "to"}},
+        {"ph": "M", "name": "python_line", "args": {"lineId": 0, "file": "a:1.py", "line": 3}},
+        *(
+            {"ph": "X", "cat": kind, "name": name, "tid": thread, "ts": at, "dur": 9, "args": more}
+            for at, (kind, name, thread, more) in enumerate(
+                [
+                    ("python_function", "a.py(2): step", 1, {}),
+                    ("python_function", "torch/b.py(5): backward", 1, {"CallFrom": "a.py:4"}),
+                    ("python_function", "<built-in method run_backward of E>", 1, {}),
+                    ("cpu_op", "autograd::engine::evaluate_function", 2, {}),
+                    ("cuda_runtime", "cudaMemcpy", 2, {"correlation": 2}),
+                    ("cuda_runtime", "cudaFree", 3, {"correlation": 1}),
+                ]
+            )
+        ),
+    ]
+)
 
 SEEDS = {
     "header": [*ARRAYS, len(HEADER).to_bytes(8, "little") + HEADER.encode() + bytes(9), INDEX],
@@ -53,6 +72,7 @@ SEEDS = {
         TRACE[:900].encode("utf-16"),
         gzip.compress(TRACE.encode(), mtime=0),
         short_trace("torch-pageable.fault.json.gz"),
+        PYTHON_LINES,
     ],
     "y4m": [
         "YUV4MPEG2 W2 H2 F25:1 Ip A1:1 C420jpeg XYSCSS=420JPEG\nFRAME\nabcdef",

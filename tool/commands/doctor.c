@@ -100,66 +100,88 @@ static int check_machine(bool as_json)
     return TR_EXIT_DONE;
 }
 
-/* Where the diagnoses go. Nothing is printed until there is one. */
+/* Where the diagnoses go. */
 typedef struct reports {
     FILE *stream;
     bool as_json;
-    tr_json json;
     tr_page *page; /* or NULL */
     size_t count;
 } reports;
 
-static void begin_json(reports *out)
+/* Only the page needs the events, so those of one trace at a time are in memory. */
+static bool examine(const char *path, tr_page *page, tr_trace *trace, tr_diagnosis *diagnosis)
 {
-    out->json = tr_json_begin(out->stream);
-    tr_json_array(&out->json, "traces");
-}
-
-static bool report(reports *out, const tr_diagnosis *diagnosis)
-{
-    const tr_trace *trace = diagnosis->model.trace;
+    if (!tr_trace_read(path, trace))
+        return false;
+    if (!tr_diagnose(trace, diagnosis)) {
+        tr_cli_error(trace->name, "out of memory");
+        tr_diagnosis_free(diagnosis);
+        tr_trace_free(trace);
+        return false;
+    }
     for (size_t i = 0; i < trace->warning_count; i++)
         tr_cli_error(trace->name, "warning: %s", trace->warnings[i]);
-    if (out->as_json) {
-        if (out->count == 0)
-            begin_json(out);
-        tr_json_object(&out->json, NULL);
-        tr_report_write(diagnosis, &out->json);
-        tr_json_close(&out->json);
-    } else {
-        fputs(out->count > 0 ? "\n" : "", out->stream);
-        tr_report_print(diagnosis, out->stream);
-    }
-    out->count++;
-    return !out->page || tr_page_add(out->page, diagnosis);
+    if (page)
+        tr_page_add(page, diagnosis);
+    tr_model_free(&diagnosis->model);
+    tr_trace_drop_events(trace);
+    return true;
 }
 
-static bool examine(reports *out, const char *path)
+/* The one that loses most comes first, and then the one whose GPU works longest. */
+static int compare_losses(const void *left, const void *right)
 {
-    tr_trace trace;
-    if (!tr_trace_read(path, &trace))
-        return false;
-    tr_diagnosis diagnosis;
-    const bool well = tr_diagnose(&trace, &diagnosis) ? report(out, &diagnosis)
-                                                      : TR_CLI_FAIL(trace.name, "out of memory");
-    tr_diagnosis_free(&diagnosis);
-    tr_trace_free(&trace);
-    return well;
+    const tr_diagnosis *a = left, *b = right;
+    if (a->lost_seconds != b->lost_seconds)
+        return a->lost_seconds > b->lost_seconds ? -1 : 1;
+    if (a->seconds != b->seconds)
+        return a->seconds > b->seconds ? -1 : 1;
+    return a->trace < b->trace ? -1 : 1;
+}
+
+static void report(const reports *out, const tr_diagnosis *diagnoses)
+{
+    if (!out->as_json) {
+        for (size_t i = 0; i < out->count; i++) {
+            fputs(i > 0 ? "\n" : "", out->stream);
+            tr_report_print(&diagnoses[i], out->stream);
+        }
+        return;
+    }
+    tr_json json = tr_json_begin(out->stream);
+    tr_json_array(&json, "traces");
+    for (size_t i = 0; i < out->count; i++) {
+        tr_json_object(&json, NULL);
+        tr_report_write(&diagnoses[i], &json);
+        tr_json_close(&json);
+    }
+    tr_json_end(&json);
 }
 
 /* One bad trace does not keep the others from being reported. */
-static bool examine_all(reports *out, char *const *paths, size_t count)
+static bool examine_all(reports *out, char *const *paths, size_t count, bool keep_order)
 {
-    bool well = true;
-    for (size_t i = 0; i < count; i++)
-        well = examine(out, paths[i]) && well;
-    if (!well && out->count == 0)
-        return false;
-    if (out->as_json && out->count == 0)
-        begin_json(out);
-    if (out->as_json)
-        tr_json_end(&out->json);
-    return (!out->page || tr_page_commit(out->page)) && well;
+    tr_trace *traces = calloc(count + 1, sizeof *traces);
+    tr_diagnosis *diagnoses = calloc(count + 1, sizeof *diagnoses);
+    if (!traces || !diagnoses)
+        tr_cli_error(NULL, "out of memory");
+    for (size_t i = 0; traces && diagnoses && i < count; i++)
+        out->count += examine(paths[i], out->page, &traces[out->count], &diagnoses[out->count]);
+
+    bool well = out->count == count;
+    if (well || out->count > 0) {
+        if (!keep_order && out->count > 1)
+            qsort(diagnoses, out->count, sizeof *diagnoses, compare_losses);
+        report(out, diagnoses);
+        well = (!out->page || tr_page_commit(out->page)) && well;
+    }
+    for (size_t i = 0; i < out->count; i++) {
+        tr_diagnosis_free(&diagnoses[i]);
+        tr_trace_free(&traces[i]);
+    }
+    free(diagnoses);
+    free(traces);
+    return well;
 }
 
 static tr_child_end record_and_examine(reports *out, char *const *command)
@@ -171,7 +193,8 @@ static tr_child_end record_and_examine(reports *out, char *const *command)
             tr_cli_error(
                 command[0],
                 "no trace: neither it nor its children started CUDA, or none could be recorded");
-        if (!examine_all(out, recording.traces, recording.trace_count) && recording.end.status == 0)
+        if (!examine_all(out, recording.traces, recording.trace_count, false) &&
+            recording.end.status == 0)
             recording.end.status = TR_EXIT_FAILED;
     }
     tr_recording_free(&recording);
@@ -235,9 +258,10 @@ int tr_doctor_main(int argc, char **argv)
         .page = wanted.html ? &page : NULL,
     };
     tr_child_end end = {.status = TR_EXIT_DONE};
+    /* A program that names the files counts on their order in the JSON. */
     if (wanted.command)
         end = record_and_examine(&out, wanted.command);
-    else if (!examine_all(&out, wanted.traces, wanted.trace_count))
+    else if (!examine_all(&out, wanted.traces, wanted.trace_count, flags.json))
         end.status = TR_EXIT_FAILED;
     if (!wanted.command && out.count == 0 && may_be_command(wanted.traces[0]))
         tr_cli_error(wanted.traces[0], "if that is a program to record, put -- before it");

@@ -11,6 +11,7 @@ add_library(tailrace_doctor STATIC
   analysis/diagnosis.c
   analysis/evidence.c
   analysis/explain.c
+  analysis/lines.c
   analysis/model.c
   analysis/replay.c
   analysis/rules_copies.c
@@ -24,7 +25,8 @@ add_library(tailrace_doctor STATIC
   report/words.c
   trace/collector.c
   trace/reader.c
-  trace/source.c)
+  trace/source.c
+  trace/stacks.c)
 target_link_libraries(tailrace_doctor PUBLIC tailrace_doctor_base m PRIVATE ${CMAKE_DL_LIBS})
 set_source_files_properties(recording.c PROPERTIES
   COMPILE_DEFINITIONS "TR_RECORDER_PROBLEM=\"${recorder_problem}\"")

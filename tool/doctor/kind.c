@@ -1,8 +1,7 @@
 #include "tool/doctor/kind.h"
 
-#include <string.h>
-
 #include "base/util.h"
+#include "tool/doctor/names.h"
 
 /* Names without "cu" or "cuda". The first prefix that matches decides. */
 static const struct {
@@ -45,11 +44,11 @@ static const struct {
 
 tr_kind tr_kind_of_call(const char *name)
 {
-    if (strncmp(name, "cu", 2) != 0)
+    if (!tr_starts_with(name, "cu"))
         return TR_KIND_OTHER;
-    name += strncmp(name, "cuda", 4) == 0 ? 4 : 2;
+    name += tr_starts_with(name, "cuda") ? 4 : 2;
     for (size_t i = 0; i < TR_COUNT_OF(calls); i++) {
-        if (strncmp(name, calls[i].prefix, strlen(calls[i].prefix)) == 0)
+        if (tr_starts_with(name, calls[i].prefix))
             return strstr(name, "Async") ? calls[i].if_async : calls[i].kind;
     }
     return TR_KIND_OTHER;

@@ -7,6 +7,9 @@
 typedef enum tr_kind {
     TR_KIND_OTHER,
     TR_KIND_OPERATOR, /* a framework's, on a host thread */
+    /* The profiler's Python calls, which are events only while a trace is read. */
+    TR_KIND_LINE,     /* one from a line of the user's, which is its name */
+    TR_KIND_BACKWARD, /* the one that waits for autograd's threads */
 
     /* Calls of the runtime or the driver. */
     TR_CALL_LAUNCH,

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from command import succeed
+from judge import gains_by_rule
 
 TRACES = Path(__file__).parent / "traces"
 
@@ -53,10 +54,25 @@ class Program:
         self.call("cudaMemcpyAsync", issued)
         self.add("gpu_memcpy", f"Memcpy {direction} (Pinned)", start, 2, bytes=64, **place)
 
+    def upload(self, start, length, line=None):
+        """Of pageable memory, at a fifth of the pinned rate."""
+        self.call("cudaMemcpy", start, length + 10)
+        copy = "Memcpy HtoD (Pageable -> Device)"
+        self.add("gpu_memcpy", copy, start + 5, length, bytes=length * 2400, stream=7)
+        self.blame(line)
+
+    def blame(self, line, file="train.py"):
+        """Says that the latest call came from that line."""
+        if line:
+            self.note("python_line", lineId=line, file=file, line=line)
+            self.note("cuda_call", correlation=self.calls, lineId=line)
+
+    def note(self, name, /, **arguments):
+        self.events.append({"ph": "M", "name": name, "args": arguments})
+
     def wait(self, start, length, stream):
         self.call("cudaStreamSynchronize", start, length)
-        operands = {"correlation": self.calls, "stream": stream}
-        self.events.append({"ph": "M", "name": "cuda_call", "args": operands})
+        self.note("cuda_call", correlation=self.calls, stream=stream)
 
 
 def diagnose(trace):
@@ -72,4 +88,8 @@ def diagnose(trace):
 
 def gains(trace):
     """Each rule's gain, in the order of the report."""
-    return {found["rule"]: found["gain_seconds"] for found in diagnose(trace)["findings"]}
+    return gains_by_rule(diagnose(trace))
+
+
+def record(*command, **options):
+    return json.loads(succeed("doctor", "--json", "--", *command, **options).stdout)["traces"]

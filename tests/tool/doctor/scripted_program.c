@@ -1,9 +1,10 @@
 /* Plays a CUDA program, its driver and CUPTI, so that the real recorder can run without a GPU: the
  * functions that this program exports take the place of libcupti's.
  *
- *     scripted_program [fork | crash]
+ *     scripted_program [fork | crash | pytorch]
  *
- * It makes COPIES slow pageable uploads, each followed by a kernel, and then orders two streams. */
+ * It makes COPIES slow pageable uploads, each followed by a kernel, and then orders two streams.
+ * It is also built as a library, whose scripted_ functions Python programs call. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
@@ -232,7 +233,8 @@ static void order_streams(void)
     announce(CALL_WAIT_STREAM, (void *[]){CU_STREAM_LEGACY});
 }
 
-static void start_cuda(void)
+void scripted_start(void);
+void scripted_start(void)
 {
     const char *path = getenv("CUDA_INJECTION64_PATH");
     void *module = path ? dlopen(path, RTLD_NOW) : NULL;
@@ -245,10 +247,43 @@ static void start_cuda(void)
     emit((record){.context = {.kind = CUPTI_ACTIVITY_KIND_CONTEXT, .nullStreamId = LEGACY_STREAM}});
 }
 
+void scripted_launch(void);
+void scripted_launch(void)
+{
+    announce(CALL_LAUNCH, NULL);
+}
+
+static void *upload_on_thread(void *name)
+{
+    pthread_setname_np(pthread_self(), name);
+    cudaMemcpy();
+    return NULL;
+}
+
+/* On a thread that Python does not know. */
+void scripted_upload_on(char *thread_name);
+void scripted_upload_on(char *thread_name)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, upload_on_thread, thread_name) || pthread_join(thread, NULL))
+        abort();
+}
+
+/* Enters the recorder and nothing else, so any thread may call it, and a forked child too. */
+void scripted_announce(int times);
+void scripted_announce(int times)
+{
+    for (int i = 0; i < times; i++) {
+        const CUpti_CallbackData entry = {.callbackSite = CUPTI_API_ENTER,
+                                          .correlationId = UINT32_MAX - (uint32_t)i};
+        subscriber(NULL, CUPTI_CB_DOMAIN_RUNTIME_API, CALL_MEMCPY, &entry);
+    }
+}
+
 int main(int argc, char **argv)
 {
     const char *ending = argc > 1 ? argv[1] : "";
-    start_cuda();
+    scripted_start();
     if (strcmp(ending, "pytorch") == 0) {
         like_pytorch();
         return 0;

@@ -29,7 +29,7 @@ def test_the_page_shows_highlights_and_zooms(folder):
         {**call, "name": "cudaEventRecord", "tid": 10**6 + i, "args": {}} for i in range(600)
     ]
     other = save(crowded).rename("other.json")
-    succeed("doctor", "--html", "page.html", save(events), other)
+    succeed("doctor", "--html", "page.html", other, save(events))
     page = Path("page.html").read_text()
     assert not re.search(r"https?:|\b(src|href)=[\"']", page)
 

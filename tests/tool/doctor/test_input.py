@@ -211,6 +211,7 @@ def test_scrambled_traces_get_a_sane_report():
         "scan.healthy",
         "server.fault",
         "camera.fault",
+        "two-lines",
     ]
     paths = []
     for number in range(60):

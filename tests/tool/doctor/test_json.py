@@ -97,7 +97,7 @@ def test_times_sizes_and_names_are_those_that_python_reads():
     succeed("doctor", "--html", "page.html", *paths)
     page = Path("page.html").read_text()
     data = re.findall(r'<script type="application/json"[^>]*>([^<]*)<', page)
-    for path, report, events in zip(paths, data[::2], data[1::2], strict=True):
+    for path, report, events in zip(paths, data[::3], data[1::3], strict=True):
         texts, numbers = json.loads(report)["texts"], json.loads(events)
         names = [texts[number] for number in numbers[3::7]]
         read = zip(numbers[1::7], numbers[2::7], names, numbers[5::7], strict=True)

@@ -11,21 +11,20 @@ from pathlib import Path
 
 import pytest
 from command import TAILRACE, refuse, run, succeed
+from samples import record
 
 PROGRAM = os.environ.get("SCRIPTED_PROGRAM")
 COPIES = 4000
 needs_recorder = pytest.mark.skipif(not PROGRAM, reason="this build has no recorder")
 
 
-def record(*command):
-    return json.loads(succeed("doctor", "--json", "--", *command).stdout)["traces"]
-
-
 def operands_of(trace):
     """The stream and the event of each call that names either."""
     events = json.loads(Path(trace["file"]).read_text())["traceEvents"]
     notes = [event["args"] for event in events if event["name"] == "cuda_call"]
-    return [(note.get("stream"), note.get("event")) for note in notes if "site" not in note]
+    return [
+        (note.get("stream"), note.get("event")) for note in notes if {"stream", "event"} & {*note}
+    ]
 
 
 @pytest.mark.skipif(bool(PROGRAM), reason="this build has a recorder")
@@ -103,6 +102,12 @@ def test_each_process_has_a_file_wherever_it_runs():
 
 
 @needs_recorder
+def test_the_process_that_loses_most_is_reported_first():
+    traces = record("sh", "-c", '"$0" pytorch; "$0"; "$0" pytorch', PROGRAM)
+    assert [trace["copies"] for trace in traces] == [COPIES, 1, 1]
+
+
+@needs_recorder
 def test_a_crash_leaves_a_trace_and_is_passed_on():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([TAILRACE, "doctor", "--", PROGRAM, "crash"], **pipes) as doctor:
@@ -167,6 +172,7 @@ for stream in None, c.c_void_p(1), c.c_void_p(2), made:
 def test_the_real_driver_is_recorded():
     (trace,) = record(sys.executable, "-c", PAGEABLE_UPLOADS)
     assert (trace["copies"], trace["warnings"]) == (8, [])
+    assert trace["findings"][0]["source"] == {"file": "<string>", "line": 7}
     events = json.loads(Path(trace["file"]).read_text())["traceEvents"]
     fills = sorted((one["ts"], one["tid"]) for one in events if one.get("cat") == "gpu_memset")
     operands = operands_of(trace)

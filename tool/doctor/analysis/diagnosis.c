@@ -6,6 +6,8 @@
 /* A smaller gain is within the difference between two runs of one program. */
 #define MIN_GAIN_SHARE 0.05
 #define MIN_GAIN TR_MILLISECOND
+/* Of the smallest gain: a Python line with less is not listed apart. */
+#define MIN_LINE_SHARE 0.2
 /* A GPU that idles this long is not what the program is waiting for. */
 #define LONG_PAUSE (100 * TR_MILLISECOND)
 
@@ -18,7 +20,7 @@ static const tr_rule *const rules[] = {
     &tr_rule_no_overlap,
 };
 #define RULE_COUNT TR_COUNT_OF(rules)
-_Static_assert(RULE_COUNT <= TR_MAX_FINDINGS, "each rule has a bit in a step's faults");
+_Static_assert(RULE_COUNT <= 16, "each rule has a bit in a step's faults");
 
 typedef struct search {
     tr_diagnosis *diagnosis;
@@ -27,8 +29,8 @@ typedef struct search {
     tr_replay replay;
     double end; /* of the model, with the findings so far fixed */
     double min_gain;
-    unsigned taken; /* a bit for each rule */
-    char assumptions[RULE_COUNT][sizeof((tr_repair *)0)->assumption];
+    unsigned taken;                /* a bit for each rule */
+    tr_repair repairs[RULE_COUNT]; /* the latest of each rule */
     bool out_of_memory;
 } search;
 
@@ -57,7 +59,7 @@ static choice try_rules(search *state, unsigned chosen)
         if (repair.marked == 0)
             return (choice){chosen, -1};
         state->trial_is_fresh = false;
-        memcpy(state->assumptions[i], repair.assumption, sizeof repair.assumption);
+        state->repairs[i] = repair;
     }
     return (choice){chosen, state->end - tr_replay_run(&state->replay, &state->trial)};
 }
@@ -96,30 +98,39 @@ static choice choose(search *state, bool last_resort)
     return best.gain >= state->min_gain ? best : choose_pair(state, candidates);
 }
 
+static bool add_findings(search *state, choice chosen, size_t rule)
+{
+    const unsigned others = chosen.rules & ~(1U << rule);
+    const tr_repair *repair = &state->repairs[rule];
+    const tr_change change = {
+        .before = &state->diagnosis->model,
+        .after = &state->trial,
+        .replay = &state->replay,
+        .partner_bit = (uint16_t)others,
+        .is_one_fix = repair->is_one_fix,
+        .min_line_seconds = MIN_LINE_SHARE * state->min_gain * 1e-9,
+    };
+    const tr_finding whole = {
+        .rule = rules[rule],
+        .partner = others ? rules[__builtin_ctz(others)] : NULL,
+        .steps = {.bit = repair->bit, .is_all_but = true},
+        .gain_seconds = chosen.gain * 1e-9 / (others ? 2 : 1),
+        .assumption = repair->assumption,
+    };
+    return tr_findings_add(&state->diagnosis->findings, &change, whole);
+}
+
 static void take(search *state, choice chosen)
 {
-    tr_diagnosis *diagnosis = state->diagnosis;
     try_rules(state, chosen.rules);
-    memcpy(diagnosis->model.steps, state->trial.steps, state->trial.count * sizeof(tr_step));
+    for (size_t i = 0; i < RULE_COUNT; i++) {
+        if (chosen.rules >> i & 1)
+            state->out_of_memory |= !add_findings(state, chosen, i);
+    }
+    memcpy(state->diagnosis->model.steps, state->trial.steps, state->trial.count * sizeof(tr_step));
     state->trial_is_fresh = true;
     state->end -= chosen.gain;
     state->taken |= chosen.rules;
-
-    for (size_t i = 0; i < RULE_COUNT; i++) {
-        if (!(chosen.rules >> i & 1))
-            continue;
-        const unsigned others = chosen.rules & ~(1U << i);
-        tr_finding *finding = &diagnosis->findings[diagnosis->finding_count++];
-        *finding = (tr_finding){
-            .rule = rules[i],
-            .partner = others ? rules[__builtin_ctz(others)] : NULL,
-            .bit = (uint16_t)(1U << i),
-            .gain_seconds = chosen.gain * 1e-9 / (others ? 2 : 1),
-        };
-        memcpy(finding->assumption, state->assumptions[i], sizeof finding->assumption);
-        state->out_of_memory |=
-            !tr_evidence_gather(&diagnosis->model, finding->bit, &finding->evidence);
-    }
 }
 
 static int compare_gains(const void *left, const void *right)
@@ -127,7 +138,9 @@ static int compare_gains(const void *left, const void *right)
     const tr_finding *a = left, *b = right;
     if (a->gain_seconds != b->gain_seconds)
         return a->gain_seconds > b->gain_seconds ? -1 : 1;
-    return a->bit - b->bit;
+    if (a->steps.bit != b->steps.bit)
+        return a->steps.bit - b->steps.bit;
+    return (a->steps.lines[0] > b->steps.lines[0]) - (a->steps.lines[0] < b->steps.lines[0]);
 }
 
 static bool find_faults(tr_diagnosis *diagnosis)
@@ -151,7 +164,12 @@ static bool find_faults(tr_diagnosis *diagnosis)
     }
     tr_replay_free(&state.replay);
     free(state.trial.steps);
-    qsort(diagnosis->findings, diagnosis->finding_count, sizeof(tr_finding), compare_gains);
+    if (diagnosis->findings.count > 0)
+        qsort(diagnosis->findings.items, diagnosis->findings.count, sizeof(tr_finding),
+              compare_gains);
+    for (size_t i = 0; i < diagnosis->findings.count; i++)
+        diagnosis->lost_seconds += diagnosis->findings.items[i].gain_seconds;
+    diagnosis->is_healthy = diagnosis->findings.count == 0;
     return !state.out_of_memory;
 }
 
@@ -214,7 +232,7 @@ static void count_work(const tr_trace *trace, tr_diagnosis *diagnosis)
 
 bool tr_diagnose(tr_trace *trace, tr_diagnosis *diagnosis)
 {
-    *diagnosis = (tr_diagnosis){0};
+    *diagnosis = (tr_diagnosis){.trace = trace};
     count_work(trace, diagnosis);
     if (!tr_model_build(trace, &diagnosis->model))
         return false;
@@ -223,14 +241,12 @@ bool tr_diagnose(tr_trace *trace, tr_diagnosis *diagnosis)
         tr_trace_warn(
             trace, "%zu of %zu pieces of GPU work lack the call that issued them, and are left out",
             work - diagnosis->model.work_count, work);
-    if (diagnosis->model.work_count == 0 ||
-        (find_faults(diagnosis) && count_blamed_pauses(diagnosis)))
-        return true;
-    tr_diagnosis_free(diagnosis);
-    return false;
+    return diagnosis->model.work_count == 0 ||
+           (find_faults(diagnosis) && count_blamed_pauses(diagnosis));
 }
 
 void tr_diagnosis_free(tr_diagnosis *diagnosis)
 {
     tr_model_free(&diagnosis->model);
+    free(diagnosis->findings.items);
 }

@@ -75,6 +75,7 @@ static void add_step(tr_model *model, uint32_t call_event, uint32_t work_event, 
         .needs = TR_NONE,
         .thread = call->track,
         .stream = tr_trace_operands(model->trace, call).stream,
+        .line = tr_trace_operands(model->trace, call).line,
         .call_kind = call->kind,
     };
     if (work_event != TR_NONE) {

@@ -46,6 +46,7 @@ typedef struct tr_step {
     uint32_t needs;               /* a step whose work must be done first, or TR_NONE */
     uint32_t thread;              /* a track */
     uint32_t stream;              /* a track, or TR_NONE */
+    uint32_t line;                /* of Python, that is to blame for it: a text, or TR_NONE */
     uint16_t faults;              /* a bit for each rule that has changed it */
     uint8_t call_kind, work_kind; /* each a tr_kind */
     uint8_t wait;                 /* a tr_wait: what the host waits for */
@@ -84,6 +85,12 @@ static inline tr_event tr_model_call(const tr_model *model, uint32_t event)
     call.start = fmin(fmax(call.start, model->start), model->end);
     call.end = fmin(fmax(call.end, model->start), model->end);
     return call;
+}
+
+static inline tr_stream_order tr_model_order(const tr_model *model, const tr_step *step)
+{
+    return step->stream == TR_NONE ? TR_STREAM_NON_BLOCKING
+                                   : model->trace->tracks.items[step->stream].order;
 }
 
 static inline tr_engine tr_engine_of(tr_kind work)

@@ -20,7 +20,7 @@ static inline double tr_order_ready(const tr_order *order, const tr_model *model
                                     const tr_step *step)
 {
     const double own = order->streams[step->stream];
-    switch (model->trace->tracks.items[step->stream].order) {
+    switch (tr_model_order(model, step)) {
     case TR_STREAM_LEGACY:
         return fmax(own, order->devices[step->device].blocking);
     case TR_STREAM_BLOCKING:
@@ -33,7 +33,7 @@ static inline double tr_order_ready(const tr_order *order, const tr_model *model
 static inline void tr_order_enter(tr_order *order, const tr_model *model, const tr_step *step,
                                   double done)
 {
-    const tr_stream_order kind = model->trace->tracks.items[step->stream].order;
+    const tr_stream_order kind = tr_model_order(model, step);
     order->streams[step->stream] = fmax(order->streams[step->stream], done);
     double *all = &order->devices[step->device].all;
     double *peers = kind == TR_STREAM_LEGACY ? &order->devices[step->device].legacy

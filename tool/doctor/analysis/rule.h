@@ -14,12 +14,18 @@
 /* A copy below this costs more to issue and start than to carry out. */
 #define TR_SMALL_COPY (128 * TR_KIB)
 
+/* What an estimate rests on, if the trace does not show it. */
+typedef struct tr_assumption {
+    char text[120];
+} tr_assumption;
+
 typedef struct tr_repair {
     tr_model *model;         /* a copy, to change */
     const tr_replay *replay; /* of the model as it came; only for a rule that is a last resort */
     uint16_t bit;
     size_t marked;
-    char assumption[120]; /* what the estimate rests on, if the trace does not show it */
+    tr_assumption assumption;
+    bool is_one_fix; /* for the whole program, and not one at each line */
     bool out_of_memory;
 } tr_repair;
 
@@ -27,6 +33,7 @@ typedef struct tr_rule {
     const char *id; /* in JSON */
     const char *cause;
     const char *fix;
+    const char *python_fix; /* or NULL, if it is the same */
     void (*apply)(tr_repair *repair);
     /* Most other faults have this rule's symptom too, so it is tried after their fixes. */
     bool is_last_resort;

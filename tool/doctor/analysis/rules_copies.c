@@ -67,15 +67,18 @@ static void share_memory(tr_repair *repair)
         }
         tr_repair_mark(repair, step);
     }
-    snprintf(repair->assumption, sizeof repair->assumption,
-             "Kernels are taken to run as fast on mapped memory.");
+    repair->assumption = (tr_assumption){"Kernels are taken to run as fast on mapped memory."};
 }
 
 const tr_rule tr_rule_shared_memory = {
     .id = "shared-memory",
     .cause = "Copies between host and device, on a GPU that shares the host's memory",
-    .fix = "Let kernels use the host's buffer in place: cudaHostAlloc with cudaHostAllocMapped, or "
-           "a mapped tailrace_buffer. Keep device memory for data that kernels read many times.",
+    .fix =
+        "Let kernels use the host's buffer in place: make it with tailrace_buffer_create, of the "
+        "kind TAILRACE_MEMORY_MAPPED. Keep device memory for data that kernels read many times.",
+    .python_fix = "Let kernels use the host's array in place: make it with tailrace.empty(shape, "
+                  "dtype, kind='mapped'), which NumPy and the GPU's frameworks both take without a "
+                  "copy. Keep device memory for data that kernels read many times.",
     .apply = share_memory,
 };
 
@@ -101,15 +104,21 @@ static void pin(tr_repair *repair)
         tr_repair_mark(repair, step);
     }
     if (used)
-        snprintf(repair->assumption, sizeof repair->assumption,
+        snprintf(repair->assumption.text, sizeof repair->assumption.text,
                  "Pinned, they would run at %.0f GB/s, %s.", used->rate, used->source);
 }
 
 const tr_rule tr_rule_pageable = {
     .id = "pageable",
     .cause = "Copies of pageable memory, which are slow and block the host even when async",
-    .fix = "Keep the host's buffers in pinned memory: cudaMallocHost once, or pin_memory=True in a "
-           "DataLoader. Without a change to the program, `tailrace run` gains most of the speed.",
+    .fix =
+        "Call tailrace_memcpy in place of cudaMemcpy, or start the unchanged program with "
+        "`tailrace run`: either gains most of the speed. For copies that must not block, make the "
+        "host's buffers once with tailrace_buffer_create, of the kind TAILRACE_MEMORY_PINNED.",
+    .python_fix =
+        "Upload with tailrace.to_device (framework='torch' gives a tensor) and download with "
+        "tailrace.to_host, or start the unchanged program with `tailrace run`. For a loop's "
+        "batches, tailrace.torch.DataLoader and tailrace.prefetch also copy while the step runs.",
     .apply = pin,
 };
 
@@ -180,7 +189,11 @@ static void merge_small_copies(tr_repair *repair)
 const tr_rule tr_rule_small_copies = {
     .id = "small-copies",
     .cause = "Many small copies in a row, each paying for a call of its own",
-    .fix = "Put the pieces side by side and copy them at once: one buffer, cudaMemcpy2DAsync for "
-           "rows, or torch.stack before the move.",
+    .fix = "Put the pieces side by side and copy them at once, with tailrace_memcpy, or with "
+           "tailrace_memcpy_2d for rows. If they must stay apart, pin them and give them to "
+           "tailrace_memcpy_batch, which gains less.",
+    .python_fix =
+        "Join the pieces, as torch.stack does, and move them once. If they must stay apart, "
+        "tailrace.to_device uploads a whole list or dict in one call, which gains less.",
     .apply = merge_small_copies,
 };

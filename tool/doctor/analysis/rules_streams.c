@@ -1,6 +1,4 @@
 /* Work that runs in turn, and could run side by side. */
-#include <stdio.h>
-
 #include "tool/doctor/analysis/cover.h"
 #include "tool/doctor/analysis/rule.h"
 
@@ -8,15 +6,9 @@
 #define MIN_COMPUTE_SHARE 0.1 /* of the copies' time: with less, the program is about copying */
 #define CHUNKS 16             /* into which a single round would be cut */
 
-static tr_stream_order order_of(const tr_model *model, const tr_step *step)
-{
-    return step->stream == TR_NONE ? TR_STREAM_NON_BLOCKING
-                                   : model->trace->tracks.items[step->stream].order;
-}
-
 static bool is_default_stream_work(const tr_model *model, const tr_step *step)
 {
-    return step->work_kind != TR_KIND_OTHER && order_of(model, step) == TR_STREAM_LEGACY;
+    return step->work_kind != TR_KIND_OTHER && tr_model_order(model, step) == TR_STREAM_LEGACY;
 }
 
 /* Whether threads use the default stream while others are inside calls on it, as independent
@@ -26,7 +18,7 @@ static bool threads_compete(const tr_model *model)
     const tr_event *longest = NULL;
     size_t calls = 0, clashes = 0;
     for (const tr_step *step = model->steps; step < model->steps + model->count; step++) {
-        if (order_of(model, step) != TR_STREAM_LEGACY)
+        if (tr_model_order(model, step) != TR_STREAM_LEGACY)
             continue;
         const tr_event *call = tr_model_event(model, step->call);
         calls++;
@@ -41,10 +33,11 @@ static bool threads_compete(const tr_model *model)
 static void give_threads_streams(tr_repair *repair)
 {
     const tr_model *model = repair->model;
+    repair->is_one_fix = true;
     for (tr_step *step = model->steps; step < model->steps + model->count; step++) {
         if (is_default_stream_work(model, step))
             tr_repair_mark(repair, step);
-        if (order_of(model, step) == TR_STREAM_LEGACY)
+        if (tr_model_order(model, step) == TR_STREAM_LEGACY)
             step->stream = step->thread;
     }
 }
@@ -59,10 +52,10 @@ static void join_neighbours(tr_repair *repair)
         const tr_step *neighbour = latest[step->thread];
         const bool has_stream_argument =
             step->call_kind != TR_CALL_COPY && step->call_kind != TR_CALL_MEMSET;
-        if (order_of(model, step) == TR_STREAM_BLOCKING && step->work != TR_NONE) {
+        if (tr_model_order(model, step) == TR_STREAM_BLOCKING && step->work != TR_NONE) {
             latest[step->thread] = step;
-        } else if (order_of(model, step) == TR_STREAM_LEGACY && has_stream_argument && neighbour &&
-                   neighbour->device == step->device) {
+        } else if (tr_model_order(model, step) == TR_STREAM_LEGACY && has_stream_argument &&
+                   neighbour && neighbour->device == step->device) {
             step->stream = neighbour->stream;
             tr_repair_mark(repair, step);
         }
@@ -78,7 +71,10 @@ static void leave_default_stream(tr_repair *repair)
 const tr_rule tr_rule_default_stream = {
     .id = "default-stream",
     .cause = "Work in the legacy default stream waits for the other streams, and they for it",
-    .fix = "Give these calls a stream, or compile with --default-stream per-thread.",
+    .fix = "Give these calls a stream, such as one from tailrace_stream_create, or compile with "
+           "--default-stream per-thread.",
+    .python_fix =
+        "Give this work a stream, or each thread one of its own, such as a torch.cuda.Stream.",
     .apply = leave_default_stream,
 };
 
@@ -215,15 +211,18 @@ static void overlap(tr_repair *repair)
         if (copies[device])
             overlap_device(repair, device);
     }
-    snprintf(repair->assumption, sizeof repair->assumption,
-             "The data is taken to come in parts that do not depend on each other.");
+    repair->assumption =
+        (tr_assumption){"The data is taken to come in parts that do not depend on each other."};
 }
 
 const tr_rule tr_rule_no_overlap = {
     .id = "no-overlap",
     .cause = "Copies and kernels take turns, and could run at the same time",
     .fix = "Copy the next part on another stream, from pinned memory, while this one is computed. "
-           "A tailrace_pipeline does so; in PyTorch, use a torch.cuda.Stream.",
+           "tailrace_pipeline_run does that around your kernel.",
+    .python_fix = "Copy the next part while this one is computed. tailrace.torch.DataLoader and "
+                  "tailrace.prefetch do that for a loop's batches, and tailrace.map for a function "
+                  "over a large array.",
     .apply = overlap,
     .is_last_resort = true,
 };

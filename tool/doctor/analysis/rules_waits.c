@@ -27,6 +27,7 @@ static bool is_in_loop(const tr_model *model, step_test *matches)
 static void unblock_launches(tr_repair *repair)
 {
     const tr_model *model = repair->model;
+    repair->is_one_fix = true;
     for (tr_step *step = model->steps; step < model->steps + model->count; step++) {
         if (step->call_kind == TR_CALL_LAUNCH && step->wait == TR_WAIT_OWN_WORK) {
             step->wait = TR_WAIT_NONE;
@@ -44,21 +45,27 @@ const tr_rule tr_rule_launch_blocking = {
 };
 
 /* What is acquired before anything has been released is needed in any case, as when a caching
- * allocator warms up. */
+ * allocator warms up. Such an allocator asks again wherever it next runs short, so the line that
+ * freed its memory is to blame. */
 static void hoist(tr_repair *repair, step_test *releases, tr_kind acquisition)
 {
     const tr_model *model = repair->model;
     if (!is_in_loop(model, releases))
         return;
     size_t released = 0;
+    uint32_t releasing_line = TR_NONE;
     for (size_t i = model->first_work; i < model->last_work; i++) {
         tr_step *step = &model->steps[i];
-        if (releases(model, i))
+        if (releases(model, i)) {
             released++;
-        else if (step->call_kind == acquisition && released > 0)
+            releasing_line = step->line;
+        } else if (step->call_kind == acquisition && released > 0) {
             released--;
-        else
+            if (acquisition == TR_CALL_ALLOCATE && releasing_line != TR_NONE)
+                step->line = releasing_line;
+        } else {
             continue;
+        }
         tr_step_remove(step);
         tr_repair_mark(repair, step);
     }
@@ -77,8 +84,10 @@ static void hoist_allocations(tr_repair *repair)
 const tr_rule tr_rule_allocation = {
     .id = "allocation",
     .cause = "Device memory is allocated and freed in the loop, and each free waits for the GPU",
-    .fix = "Allocate once, before the loop, or use cudaMallocAsync and cudaFreeAsync. In PyTorch, "
-           "leave out torch.cuda.empty_cache().",
+    .fix = "Allocate once, before the loop. Or take the memory from a pool that needs no wait, "
+           "with tailrace_buffer_create_async and tailrace_buffer_destroy_async.",
+    .python_fix = "In PyTorch, leave out torch.cuda.empty_cache(). Otherwise allocate once, before "
+                  "the loop, or from a pool, with tailrace.empty(shape, dtype, kind='device').",
     .apply = hoist_allocations,
 };
 
@@ -95,7 +104,12 @@ static void hoist_pinning(tr_repair *repair)
 const tr_rule tr_rule_pinning = {
     .id = "pinning",
     .cause = "Host memory is pinned and released in the loop",
-    .fix = "Pin the buffers once, before the loop, and use them again.",
+    .fix = "Pin the buffers once, before the loop. Or take them from a pool, with "
+           "tailrace_buffer_create and the kind TAILRACE_MEMORY_PINNED. tailrace_memcpy is fast "
+           "without pinning.",
+    .python_fix =
+        "Pin the arrays once, before the loop. Or take them from a pool, with "
+        "tailrace.empty(shape, dtype, kind='pinned'). tailrace.to_device is fast without pinning.",
     .apply = hoist_pinning,
 };
 
@@ -106,15 +120,7 @@ static bool configures(const tr_model *model, size_t index)
 
 static void hoist_configuration(tr_repair *repair)
 {
-    const tr_model *model = repair->model;
-    if (!is_in_loop(model, configures))
-        return;
-    for (size_t i = model->first_work; i < model->last_work; i++) {
-        if (configures(model, i)) {
-            tr_step_remove(&model->steps[i]);
-            tr_repair_mark(repair, &model->steps[i]);
-        }
-    }
+    hoist(repair, configures, TR_CALL_CONFIGURE_CACHE);
 }
 
 const tr_rule tr_rule_cache_config = {
@@ -171,8 +177,11 @@ static void narrow_device_waits(tr_repair *repair)
 const tr_rule tr_rule_device_wait = {
     .id = "device-wait",
     .cause = "The loop waits for the whole device, though the host needs little or nothing of it",
-    .fix = "Drop the wait. Where the host does read a result, wait for that stream or an event, "
-           "just before it reads.",
+    .fix = "Drop the wait. Where the host does read a result, wait just before that, and only for "
+           "its stream or event, as tailrace_stream_wait and tailrace_event_wait do.",
+    .python_fix =
+        "Drop the wait. Where the host does read a result, fetch it with tailrace.to_host or "
+        ".cpu(), which wait by themselves for the stream that makes it.",
     .apply = narrow_device_waits,
 };
 
@@ -180,7 +189,7 @@ const tr_rule tr_rule_device_wait = {
 static uint32_t consumer_stream(const tr_model *model, size_t index)
 {
     const tr_step *step = &model->steps[index];
-    if (model->trace->tracks.items[step->stream].order != TR_STREAM_LEGACY)
+    if (tr_model_order(model, step) != TR_STREAM_LEGACY)
         return step->stream;
     for (size_t i = index + 1; i < tr_min(model->count, index + NEIGHBOUR_SEARCH); i++) {
         const tr_step *next = &model->steps[i];
@@ -257,8 +266,11 @@ static void unblock_copies(tr_repair *repair)
 const tr_rule tr_rule_blocking_copy = {
     .id = "blocking-copy",
     .cause = "Blocking copies in the loop wait for all the work before them",
-    .fix = "Use cudaMemcpyAsync on the stream that needs the data, or non_blocking=True, and leave "
-           "the source alone until the copy is done.",
+    .fix = "Call tailrace_memcpy_async, from pinned memory and on the stream that needs the data. "
+           "Leave the source alone until the copy is done.",
+    .python_fix = "Let tailrace.torch.DataLoader or tailrace.prefetch move the loop's batches, "
+                  "which does not wait for its kernels. Or pass non_blocking=True, and leave the "
+                  "source alone until the copy is done.",
     .apply = unblock_copies,
 };
 
@@ -282,6 +294,7 @@ static void unblock_memsets(tr_repair *repair)
 const tr_rule tr_rule_blocking_memset = {
     .id = "blocking-memset",
     .cause = "cudaMemset in the loop runs in the default stream, and holds up the other streams",
-    .fix = "Use cudaMemsetAsync on the stream that needs the memory.",
+    .fix = "Call tailrace_memset_3d_async or cudaMemsetAsync, on the stream that needs the memory.",
+    .python_fix = "Fill the memory with an async call, on the stream that needs it.",
     .apply = unblock_memsets,
 };

@@ -32,7 +32,8 @@ endif()
 message(STATUS "Doctor's recorder: with ${CUPTI_LIBRARY}")
 
 add_library(tailrace_recorder MODULE
-  buffers.c cupti_library.c operands.c recorder.c records.c sites.c symbols.c trace_file.c tracks.c)
+  buffers.c cupti_library.c lines.c operands.c python.c recorder.c records.c sites.c symbols.c
+  trace_file.c tracks.c)
 target_include_directories(tailrace_recorder SYSTEM PRIVATE
   ${CUPTI_INCLUDE_DIR} ${TAILRACE_CUDA_INCLUDE_DIR})
 target_link_libraries(tailrace_recorder PRIVATE tailrace_doctor_base stdc++ ${CMAKE_DL_LIBS})

@@ -10,8 +10,10 @@
 #include "base/options.h"
 #include "base/thread.h"
 #include "base/util.h"
+#include "tool/doctor/index.h"
 #include "tool/doctor/recorder/buffers.h"
 #include "tool/doctor/recorder/cupti_library.h"
+#include "tool/doctor/recorder/lines.h"
 #include "tool/doctor/recorder/operands.h"
 #include "tool/doctor/recorder/records.h"
 #include "tool/doctor/recorder/sites.h"
@@ -34,6 +36,7 @@ static struct function {
 } functions[2 * MAX_CALLS];
 
 static pid_t recorded_process;
+static bool has_lines, is_forked_child;
 static atomic_bool has_context;
 
 /* Keeps the flushing thread out of CUDA once the process exits. */
@@ -60,7 +63,7 @@ static uint32_t number_of(CUpti_CallbackDomain domain, CUpti_CallbackId call)
     return 2 * call + (domain == CUPTI_CB_DOMAIN_DRIVER_API);
 }
 
-/* Launches are too many to follow, and a kernel's name tells where it comes from. */
+/* Launches are too many to walk the native stack for, and a kernel's name tells what it is. */
 static bool needs_site(tr_kind kind)
 {
     return kind != TR_CALL_LAUNCH && kind != TR_CALL_LAUNCH_GRAPH && kind != TR_CALL_RECORD_EVENT &&
@@ -71,6 +74,8 @@ static void CUPTIAPI on_call(void *unused, CUpti_CallbackDomain domain, CUpti_Ca
                              const void *data)
 {
     (void)unused;
+    if (is_forked_child)
+        return;
     if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
         atomic_store(&has_context, true);
         return;
@@ -83,10 +88,10 @@ static void CUPTIAPI on_call(void *unused, CUpti_CallbackDomain domain, CUpti_Ca
     previous = details->correlationId;
 
     const struct function function = functions[number_of(domain, call)];
-    if (tr_operands_needed(function.kind))
-        tr_operands_note(function.kind, function.per_thread, details);
+    const uint32_t line = has_lines ? tr_lines_find() : TR_NONE;
+    tr_operands_note(function.kind, function.per_thread, line, details);
     if (needs_site(function.kind))
-        tr_sites_sample(number_of(domain, call), details->correlationId);
+        tr_sites_sample(number_of(domain, call), line, details->correlationId);
 }
 
 static bool flush(bool is_last)
@@ -102,6 +107,7 @@ static bool flush(bool is_last)
         tr_buffers_write(file);
         if (file) {
             tr_operands_write(file);
+            tr_lines_write(file);
             tr_sites_write(file);
             tr_trace_file_end();
         }
@@ -118,6 +124,13 @@ static void *keep_flushing(void *unused)
         nanosleep(&period, NULL);
     while (flush(false));
     return unused;
+}
+
+/* A child cannot use CUDA, but may try, as when it frees what it inherited. It must then stay away
+ * from our locks, whose holders it lacks. */
+static void stop_in_child(void)
+{
+    is_forked_child = true;
 }
 
 static void finish(void)
@@ -147,7 +160,7 @@ static void choose_calls(CUpti_SubscriberHandle subscriber, CUpti_CallbackDomain
         functions[number_of(domain, call)] = (struct function){kind, strstr(name, "_ptsz") != NULL};
         if (kind == TR_KIND_OTHER)
             mute(domain, call);
-        else if (needs_site(kind) || tr_operands_needed(kind))
+        else if (has_lines || needs_site(kind) || tr_operands_needed(kind))
             tr_cupti.cuptiEnableCallback(1, subscriber, domain, call);
     }
 }
@@ -185,6 +198,8 @@ static void start(void)
         return;
     }
     recorded_process = getpid();
+    pthread_atfork(NULL, NULL, stop_in_child);
+    has_lines = tr_lines_start();
     atexit(finish);
     if (start_cupti())
         tr_thread_start("tailrace-doctor", keep_flushing, NULL);

@@ -23,9 +23,7 @@ static uint64_t since_origin(uint64_t time, FILE *file)
     static uint64_t origin = UINT64_MAX;
     if (origin == UINT64_MAX) {
         origin = time < DAY_NS ? 0 : (time / DAY_NS - 1) * DAY_NS;
-        fprintf(file,
-                ",\n{\"ph\":\"M\",\"name\":\"time_origin\",\"args\":{\"seconds\":%" PRIu64 "}}",
-                origin / SECOND_NS);
+        fprintf(file, TR_METADATA("time_origin") "\"seconds\":%" PRIu64 "}}", origin / SECOND_NS);
     }
     return time > origin ? time - origin : 0;
 }
@@ -139,10 +137,8 @@ static void write_call(const CUpti_ActivityAPI *call, FILE *file)
 
 static void write_stream_order(uint32_t stream, const char *order, FILE *file)
 {
-    fprintf(file,
-            ",\n{\"ph\":\"M\",\"name\":\"cuda_stream\",\"args\":{\"stream\":%" PRIu32
-            ",\"order\":\"%s\"}}",
-            stream, order);
+    fprintf(file, TR_METADATA("cuda_stream") "\"stream\":%" PRIu32 ",\"order\":\"%s\"}}", stream,
+            order);
 }
 
 static void write_stream(const CUpti_ActivityStream *stream, FILE *file)
@@ -189,7 +185,7 @@ void tr_records_write(const CUpti_Activity *record, FILE *file)
 
 void tr_records_write_loss(size_t dropped, FILE *file)
 {
-    fprintf(file, ",\n{\"ph\":\"M\",\"name\":\"cuda_loss\",\"args\":{\"dropped\":%zu}}", dropped);
+    fprintf(file, TR_METADATA("cuda_loss") "\"dropped\":%zu}}", dropped);
 }
 
 static void write_device(int number, const tailrace_device_info *device, FILE *file)

@@ -9,7 +9,9 @@
 #include "base/util.h"
 #include "tool/common/json.h"
 #include "tool/doctor/index.h"
+#include "tool/doctor/names.h"
 #include "tool/doctor/recorder/symbols.h"
+#include "tool/doctor/recorder/trace_file.h"
 
 #define MAX_FRAMES 32
 #define SAMPLE_PERIOD_NS UINT64_C(10000000) /* for each function */
@@ -21,6 +23,7 @@
 
 typedef struct sample {
     uint32_t correlation;
+    bool has_line;
     int depth;
     void *frames[MAX_FRAMES];
 } sample;
@@ -51,20 +54,25 @@ static bool is_due(uint32_t call)
     return (use * 0x9e3779b9U) >> (32 - SAMPLE_BITS) == 0;
 }
 
-void tr_sites_sample(uint32_t call, uint32_t correlation)
+/* A Python line lacks only its operator, which seldom changes, so it is followed ever more rarely.
+ */
+static bool is_due_at_line(uint32_t call, uint32_t line)
 {
-    if (!is_due(call))
+    static atomic_uint uses[1 << 14];
+    const unsigned use =
+        atomic_fetch_add(&uses[(call * 0x9e3779b9U + line) % TR_COUNT_OF(uses)], 1);
+    return (use & (use - 1)) == 0;
+}
+
+void tr_sites_sample(uint32_t call, uint32_t line, uint32_t correlation)
+{
+    if (!(line == TR_NONE ? is_due(call) : is_due_at_line(call, line)))
         return;
-    sample taken = {.correlation = correlation};
+    sample taken = {.correlation = correlation, .has_line = line != TR_NONE};
     taken.depth = backtrace(taken.frames, MAX_FRAMES);
     pthread_mutex_lock(&lock);
     (void)TR_LIST_ADD(pending, taken);
     pthread_mutex_unlock(&lock);
-}
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 /* A frame holds where its call returns to, which may be on the next line. */
@@ -79,14 +87,14 @@ static bool is_plumbing(tr_symbol symbol)
     static const char *const modules[] = {"libcuda.", "libcudart", "libcupti", "libtailrace"};
     static const char *const functions[] = {"libcudart_static", "__cuda"};
     for (size_t i = 0; i < TR_COUNT_OF(modules); i++) {
-        if (starts_with(symbol.module, modules[i]))
+        if (tr_starts_with(symbol.module, modules[i]))
             return true;
     }
     for (size_t i = 0; i < TR_COUNT_OF(functions); i++) {
-        if (starts_with(symbol.function, functions[i]))
+        if (tr_starts_with(symbol.function, functions[i]))
             return true;
     }
-    const bool is_api = starts_with(symbol.function, "cuda") && symbol.function[4] >= 'A' &&
+    const bool is_api = tr_starts_with(symbol.function, "cuda") && symbol.function[4] >= 'A' &&
                         symbol.function[4] <= 'Z';
     return is_api || strstr(symbol.function, "__device_stub_");
 }
@@ -95,8 +103,8 @@ static bool is_plumbing(tr_symbol symbol)
  * ones that copy. */
 static bool is_overload_of_to(const char *name)
 {
-    return starts_with(name, "to_dtype") || starts_with(name, "to_device") ||
-           starts_with(name, "to_other");
+    return tr_starts_with(name, "to_dtype") || tr_starts_with(name, "to_device") ||
+           tr_starts_with(name, "to_other");
 }
 
 /* PyTorch's operators pass through at::_ops::NAME::call. The outermost is the one the user wrote.
@@ -106,7 +114,7 @@ static bool name_operator(const sample *taken, char *text, size_t capacity)
     static const char prefix[] = "_ZN2at4_ops";
     for (int i = taken->depth - 1; i >= 0; i--) {
         const char *function = symbol_at(taken, i).function;
-        if (starts_with(function, prefix)) {
+        if (tr_starts_with(function, prefix)) {
             char *name;
             size_t length = strtoul(function + strlen(prefix), &name, 10);
             if (is_overload_of_to(name))
@@ -146,7 +154,7 @@ static void name_frames(const sample *taken, char *text, size_t capacity)
     size_t used = 0;
     for (int i = first; i < taken->depth && i < first + SHOWN_FRAMES && used < capacity; i++) {
         const tr_symbol symbol = symbol_at(taken, i);
-        if (i > first && starts_with(symbol.module, "libc."))
+        if (i > first && tr_starts_with(symbol.module, "libc."))
             break;
         char function[MAX_FRAME_TEXT];
         shorten(tr_symbols_demangle(symbol.function), function);
@@ -165,11 +173,12 @@ void tr_sites_write(FILE *file)
 
     for (size_t i = 0; i < samples.count; i++) {
         char site[SHOWN_FRAMES * 2 * MAX_FRAME_TEXT] = "";
-        if (!name_operator(&samples.items[i], site, sizeof site))
+        /* Beside a Python line, the insides of a framework would tell nothing. */
+        if (!name_operator(&samples.items[i], site, sizeof site) && !samples.items[i].has_line)
             name_frames(&samples.items[i], site, sizeof site);
-        fprintf(file,
-                ",\n{\"ph\":\"M\",\"name\":\"cuda_call\",\"args\":{\"correlation\":%" PRIu32
-                ",\"site\":",
+        if (!*site)
+            continue;
+        fprintf(file, TR_METADATA("cuda_call") "\"correlation\":%" PRIu32 ",\"site\":",
                 samples.items[i].correlation);
         tr_json_print_string(site, file);
         fputs("}}", file);

@@ -21,8 +21,6 @@ static void disown_in_child(void)
 {
     if (file)
         __fpurge(file);
-    file = NULL;
-    pthread_mutex_init(&lock, NULL);
 }
 
 static FILE *create(const char *folder)

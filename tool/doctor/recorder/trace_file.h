@@ -5,11 +5,14 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+/* How a metadata event starts, up to its first argument. */
+#define TR_METADATA(name) ",\n{\"ph\":\"M\",\"name\":\"" name "\",\"args\":{"
+
 /* Creates PROGRAM-PID.json in `folder`. Sets errno if it fails. */
 bool tr_trace_file_open(const char *folder);
 
 /* Locks the file for a batch of events, each of which starts with ",\n". NULL, and not locked, once
- * the file is closed and in a forked child. */
+ * the file is closed. A forked child must not call it. */
 FILE *tr_trace_file_begin(void);
 
 /* Hands the batch to the kernel, where it survives a crash, and unlocks. */

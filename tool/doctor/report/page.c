@@ -52,24 +52,6 @@ bool tr_page_open(const char *path, tr_page *page)
     return true;
 }
 
-/* For each event, a bit for each finding that it is evidence of, by rank. */
-static uint16_t *mark_events(const tr_diagnosis *diagnosis)
-{
-    const tr_model *model = &diagnosis->model;
-    uint16_t *marks = calloc(model->trace->events.count + 1, sizeof *marks);
-    for (const tr_step *step = model->steps; marks && step < model->steps + model->count; step++) {
-        for (size_t rank = 0; step->faults && rank < diagnosis->finding_count; rank++) {
-            if (!(step->faults & diagnosis->findings[rank].bit))
-                continue;
-            const uint16_t bit = (uint16_t)(1U << rank);
-            marks[step->call] |= bit;
-            if (step->work != TR_NONE)
-                marks[step->work] |= bit;
-        }
-    }
-    return marks;
-}
-
 /* As page.js numbers its colours. */
 static int colour_of(tr_kind kind)
 {
@@ -110,17 +92,38 @@ static void write_tracks(const tr_trace *trace, tr_json *json)
     tr_json_close(json);
 }
 
+/* For each finding, the numbers of the events that are its evidence. */
+static void write_highlights(const tr_diagnosis *diagnosis, FILE *data)
+{
+    const tr_model *model = &diagnosis->model;
+    fputc('[', data);
+    for (size_t i = 0; i < diagnosis->findings.count; i++) {
+        const char *separator = "";
+        fputs(i ? ",[" : "[", data);
+        for (const tr_step *step = model->steps; step < model->steps + model->count; step++) {
+            if (step->call >= TR_PAGE_MAX_EVENTS ||
+                !tr_selection_has(&diagnosis->findings.items[i].steps, step))
+                continue;
+            fprintf(data, "%s%" PRIu32, separator, step->call);
+            if (step->work != TR_NONE)
+                fprintf(data, ",%" PRIu32, step->work);
+            separator = ",\n";
+        }
+        fputc(']', data);
+    }
+    fputc(']', data);
+}
+
 static void write_findings(const tr_diagnosis *diagnosis, FILE *data)
 {
-    const tr_trace *trace = diagnosis->model.trace;
+    const tr_trace *trace = diagnosis->trace;
     tr_json json = tr_json_begin(data);
     tr_report_write(diagnosis, &json);
     tr_json_string(&json, "summary", tr_words_summary(diagnosis).text);
-    tr_json_bool(&json, "analysed", diagnosis->model.work_count > 0);
     tr_json_count(&json, "events", trace->events.count);
     tr_json_array(&json, "gains");
-    for (size_t i = 0; i < diagnosis->finding_count; i++)
-        tr_json_string(&json, NULL, tr_words_gain(diagnosis, &diagnosis->findings[i]).text);
+    for (size_t i = 0; i < diagnosis->findings.count; i++)
+        tr_json_string(&json, NULL, tr_words_gain(diagnosis, &diagnosis->findings.items[i]).text);
     tr_json_close(&json);
     write_tracks(trace, &json);
     tr_json_array(&json, "texts");
@@ -130,16 +133,17 @@ static void write_findings(const tr_diagnosis *diagnosis, FILE *data)
 }
 
 /* One flat array, seven numbers to an event. Each start counts from the one before. */
-static void write_events(const tr_trace *trace, const uint16_t *marks, FILE *data)
+static void write_events(const tr_trace *trace, FILE *data)
 {
     double previous = 0;
     fputc('[', data);
     for (size_t i = 0; i < tr_min(trace->events.count, TR_PAGE_MAX_EVENTS); i++) {
         const tr_event *event = &trace->events.items[i];
-        fprintf(data, "%s%" PRIu32 ",%" PRIu64 ",%" PRIu64 ",%" PRIu32 ",%d,%" PRIu64 ",%u",
+        const uint32_t line = tr_trace_operands(trace, event).line;
+        fprintf(data, "%s%" PRIu32 ",%" PRIu64 ",%" PRIu64 ",%" PRIu32 ",%d,%" PRIu64 ",%d",
                 i ? ",\n" : "", event->track, (uint64_t)(event->start - previous),
                 (uint64_t)(event->end - event->start), event->name, colour_of(event->kind),
-                event->kind == TR_WORK_KERNEL ? 0 : event->size, marks[i]);
+                event->kind == TR_WORK_KERNEL ? 0 : event->size, line == TR_NONE ? -1 : (int)line);
         previous = event->start;
     }
     fputc(']', data);
@@ -153,20 +157,16 @@ static void begin(tr_page *page)
     page->begun = true;
 }
 
-bool tr_page_add(tr_page *page, const tr_diagnosis *diagnosis)
+void tr_page_add(tr_page *page, const tr_diagnosis *diagnosis)
 {
-    uint16_t *marks = mark_events(diagnosis);
-    page->failed |= !marks;
-    if (!marks)
-        return TR_CLI_FAIL(page->output.name, "out of memory");
     begin(page);
     write_markup(page, "<script type=\"application/json\" class=\"trace\">");
     write_findings(diagnosis, page->data);
     write_markup(page, "</script>\n<script type=\"application/json\">");
-    write_events(diagnosis->model.trace, marks, page->data);
+    write_events(diagnosis->trace, page->data);
+    write_markup(page, "</script>\n<script type=\"application/json\">");
+    write_highlights(diagnosis, page->data);
     write_markup(page, "</script>\n");
-    free(marks);
-    return !page->failed;
 }
 
 bool tr_page_commit(tr_page *page)

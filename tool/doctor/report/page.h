@@ -19,7 +19,9 @@ typedef struct tr_page {
 } tr_page;
 
 bool tr_page_open(const char *path, tr_page *page);
-bool tr_page_add(tr_page *page, const tr_diagnosis *diagnosis);
+
+/* If this fails, so does the commit. */
+void tr_page_add(tr_page *page, const tr_diagnosis *diagnosis);
 
 /* Ends the page, and gives the file its name. */
 bool tr_page_commit(tr_page *page);

@@ -13,9 +13,13 @@ const SHOWN_EVENTS = 48; // of a finding that has just been chosen
 
 const byId = (id) => document.getElementById(id);
 const canvas = byId("timeline");
-const sources = [...document.querySelectorAll("script.trace")];
-const reports = sources.map((source) => JSON.parse(source.textContent));
-let rows = [], whole = [0, MIN_SPAN], view = whole, chosen = -1;
+const read = (script) => JSON.parse(script.textContent);
+// The process that loses most comes first. Each report is followed by its events and its highlights.
+const reports = [...document.querySelectorAll("script.trace")]
+  .map((script) => ({ ...read(script), timeline: script.nextElementSibling }))
+  .sort((a, b) => b.lost_seconds - a.lost_seconds || b.seconds - a.seconds);
+let rows = [], whole = [0, MIN_SPAN], view = whole;
+let highlights = [], chosen = -1, chosenEvents = new Set();
 
 function element(tag, text, ...children) {
   const made = document.createElement(tag);
@@ -42,11 +46,13 @@ const isStream = (row) => row.name.startsWith("GPU");
 function readRows(report, numbers) {
   const byName = new Map();
   for (let i = 0, start = 0; i < numbers.length; i += FIELDS) {
-    const [track, advance, length, text, kind, bytes, marks] = numbers.slice(i, i + FIELDS);
+    const [track, advance, length, text, kind, bytes, line] = numbers.slice(i, i + FIELDS);
     const name = report.tracks[track] + (kind === OPERATOR ? " operators" : "");
     start += advance;
     if (!byName.has(name)) byName.set(name, { name, events: [] });
-    byName.get(name).events.push({ start, end: start + length, name: report.texts[text], kind, bytes, marks });
+    byName.get(name).events.push({
+      number: i / FIELDS, start, end: start + length, name: report.texts[text], kind, bytes, line: report.texts[line],
+    });
   }
   return [...byName.values()].sort(
     (a, b) => isStream(a) - isStream(b) || a.name.localeCompare(b.name, "en", { numeric: true }));
@@ -66,7 +72,7 @@ function extent(events) {
   return events.length ? [Math.max(0, start - margin), end + margin] : [0, MIN_SPAN];
 }
 
-const isChosen = (event) => chosen >= 0 && (event.marks >> chosen) & 1;
+const isChosen = (event) => chosenEvents.has(event.number);
 const plotWidth = () => Math.max(1, canvas.clientWidth - LABEL_WIDTH);
 const toX = (time) => LABEL_WIDTH + ((time - view[0]) / (view[1] - view[0])) * plotWidth();
 const toTime = (x) => view[0] + ((x - LABEL_WIDTH) / plotWidth()) * (view[1] - view[0]);
@@ -88,7 +94,7 @@ function drawEvents(pen, events, top, highlighted) {
   let painted = 0; // events that add no pixel are skipped
   for (const event of events) {
     if (event.start > view[1]) break;
-    if (event.end < view[0] || Boolean(isChosen(event)) !== highlighted) continue;
+    if (event.end < view[0] || isChosen(event) !== highlighted) continue;
     const left = Math.floor(LABEL_WIDTH + Math.max(0, event.start - view[0]) * scale);
     const right = Math.max(left + 1, Math.floor(Math.min(limit, LABEL_WIDTH + (event.end - view[0]) * scale)));
     if (right <= painted) continue;
@@ -149,6 +155,7 @@ function pan(pixels) {
 // Highlights a finding's events, and goes to some from their middle, where the program is warm.
 function choose(rank) {
   chosen = rank;
+  chosenEvents = new Set(highlights[rank]);
   document.querySelectorAll(".finding").forEach((button, index) =>
     button.setAttribute("aria-pressed", index === rank));
   const events = rows.flatMap((row) => row.events.filter(isChosen)).sort((a, b) => a.start - b.start);
@@ -170,15 +177,15 @@ function describeFinding(finding, gain, rank) {
 }
 
 function openTrace(index) {
-  const report = reports[index], numbers = JSON.parse(sources[index].nextElementSibling.textContent);
+  const report = reports[index], numbers = read(report.timeline);
   const all = readRows(report, numbers), warnings = [...report.warnings];
   if (numbers.length / FIELDS < report.events)
     warnings.push(`the timeline has the first ${numbers.length / FIELDS} of ${report.events} events`);
   if (all.length > MAX_ROWS) warnings.push(`the timeline has ${MAX_ROWS} of ${all.length} tracks`);
   rows = limitRows(all);
+  highlights = read(report.timeline.nextElementSibling);
 
-  const isHealthy = report.analysed && report.findings.length === 0;
-  byId("summary").textContent = report.summary + (isHealthy ? ": nothing found" : "");
+  byId("summary").textContent = report.summary;
   byId("warnings").replaceChildren(...warnings.map((warning) => element("p", `Warning: ${warning}`)));
   byId("findings").replaceChildren(
     ...report.findings.map((finding, rank) => describeFinding(finding, report.gains[rank], rank)));
@@ -194,7 +201,8 @@ function describeEventAt(x, y) {
   if (!event) return;
   const length = event.end - event.start;
   const size = event.bytes && length ? `, ${formatBytes(event.bytes)} at ${(event.bytes / length).toFixed(1)} GB/s` : "";
-  byId("detail").textContent = `${formatTime(length)}${size}: ${event.name}`;
+  const line = event.line ? `, from ${event.line}` : "";
+  byId("detail").textContent = `${formatTime(length)}${size}${line}: ${event.name}`;
 }
 
 canvas.onwheel = (wheel) => {
@@ -220,6 +228,7 @@ for (const [name, colour] of KINDS) {
   swatch.style.background = colour;
   byId("legend").append(swatch, name);
 }
-byId("traces").append(...reports.map((report) => element("option", report.file)));
+for (const { file, lost_seconds: lost } of reports)
+  byId("traces").append(element("option", lost ? `${file} (loses ${formatTime(lost * 1e9, lost * 1e8)})` : file));
 if (reports.length) openTrace(0);
 else byId("summary").textContent = "No process left a trace.";

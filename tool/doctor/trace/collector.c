@@ -4,10 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static bool is(const char *text, const char *word)
-{
-    return *text == *word && strcmp(text, word) == 0;
-}
+#include "tool/doctor/names.h"
+#include "tool/doctor/trace/stacks.h"
 
 static int64_t known_or(int64_t value, int64_t otherwise)
 {
@@ -43,7 +41,22 @@ static uint32_t correlation_of(tr_collector *collector, int64_t id)
         return TR_NONE;
     const uint32_t number = number_of(collector, &collector->correlations, &id, sizeof id);
     if (number == collector->trace->operands.count &&
-        !TR_LIST_ADD(collector->trace->operands, (tr_operands){TR_NONE, TR_NONE, TR_NONE}))
+        !TR_LIST_ADD(collector->trace->operands, TR_NO_OPERANDS))
+        collector->out_of_memory = true;
+    return collector->out_of_memory ? TR_NONE : number;
+}
+
+static uint32_t text_of_line(tr_collector *collector, tr_source_line line)
+{
+    char text[TR_TRACE_MAX_NAME + 32];
+    snprintf(text, sizeof text, "%.*s:%" PRId64, line.file_length, line.file, line.number);
+    return text_of(collector, text);
+}
+
+static uint32_t line_id_of(tr_collector *collector, int64_t id)
+{
+    const uint32_t number = number_of(collector, &collector->line_ids, &id, sizeof id);
+    if (number == collector->lines.count && !TR_LIST_ADD(collector->lines, TR_NONE))
         collector->out_of_memory = true;
     return collector->out_of_memory ? TR_NONE : number;
 }
@@ -52,15 +65,16 @@ static uint32_t correlation_of(tr_collector *collector, int64_t id)
 static tr_kind kind_of(const tr_entry *entry)
 {
     const char *category = entry->category;
-    if (is(category, "cuda_runtime") || is(category, "Runtime") || is(category, "cuda_driver"))
+    if (tr_is(category, "cuda_runtime") || tr_is(category, "Runtime") ||
+        tr_is(category, "cuda_driver"))
         return tr_kind_of_call(entry->name);
-    if (is(category, "kernel") || is(category, "Kernel"))
+    if (tr_is(category, "kernel") || tr_is(category, "Kernel"))
         return TR_WORK_KERNEL;
-    if (is(category, "cpu_op") || is(category, "Operator"))
+    if (tr_is(category, "cpu_op") || tr_is(category, "Operator"))
         return TR_KIND_OPERATOR;
-    if (is(category, "gpu_memset") || is(category, "Memset"))
+    if (tr_is(category, "gpu_memset") || tr_is(category, "Memset"))
         return TR_WORK_MEMSET;
-    if (!is(category, "gpu_memcpy") && !is(category, "Memcpy"))
+    if (!tr_is(category, "gpu_memcpy") && !tr_is(category, "Memcpy"))
         return TR_KIND_OTHER;
     if (strstr(entry->name, "HtoD") || strstr(entry->name, "HtoA"))
         return TR_WORK_UPLOAD;
@@ -80,11 +94,11 @@ static void note_process(tr_collector *collector, const tr_entry *call)
 {
     if (!*collector->process)
         memcpy(collector->process, call->process, sizeof collector->process);
-    else if (*call->process && !is(call->process, collector->process))
+    else if (*call->process && !tr_is(call->process, collector->process))
         collector->has_several_processes = true;
 }
 
-static void add_event(tr_collector *collector, const tr_entry *entry, tr_kind kind)
+static void add_event(tr_collector *collector, const tr_entry *entry, tr_kind kind, uint32_t name)
 {
     tr_trace *trace = collector->trace;
     const struct tr_entry_numbers *numbers = &entry->numbers;
@@ -98,6 +112,7 @@ static void add_event(tr_collector *collector, const tr_entry *entry, tr_kind ki
         collector->origin = numbers->start;
     if (tr_kind_is_call(kind))
         note_process(collector, entry);
+    trace->is_python |= !tr_kind_is_call(kind) && !is_work;
 
     const int64_t thread = numbers->thread == TR_ENTRY_ABSENT ? 0 : numbers->thread;
     const double start = (double)(numbers->start - collector->origin);
@@ -105,7 +120,7 @@ static void add_event(tr_collector *collector, const tr_entry *entry, tr_kind ki
         .start = start,
         .end = start + (double)numbers->length,
         .size = (uint64_t)known_or(kind == TR_WORK_KERNEL ? numbers->blocks : numbers->bytes, 0),
-        .name = text_of(collector, entry->name),
+        .name = name,
         .track = track_of(collector, is_work, is_work ? known_or(numbers->stream, thread) : thread),
         .correlation = correlation_of(collector, numbers->correlation),
         .kind = (uint8_t)kind,
@@ -118,7 +133,7 @@ static void add_event(tr_collector *collector, const tr_entry *entry, tr_kind ki
 }
 
 static void add_operands(tr_collector *collector, int64_t correlation, int64_t stream,
-                         int64_t event, const char *site)
+                         int64_t event, const char *site, int64_t line_id)
 {
     const uint32_t call = correlation_of(collector, correlation);
     if (call == TR_NONE)
@@ -130,21 +145,41 @@ static void add_operands(tr_collector *collector, int64_t correlation, int64_t s
         operands->event = number_of(collector, &collector->cuda_events, &event, sizeof event);
     if (*site)
         operands->site = text_of(collector, site);
+    if (line_id >= 0)
+        operands->line = line_id_of(collector, line_id);
 }
 
 /* PyTorch, when asked for these, names an event by the call that recorded it. */
 static void add_profiler_wait(tr_collector *collector, const struct tr_entry_numbers *wait)
 {
-    add_operands(collector, wait->correlation, wait->stream, wait->event_record, "");
-    add_operands(collector, wait->event_record, wait->event_stream, wait->event_record, "");
+    add_operands(collector, wait->correlation, wait->stream, wait->event_record, "", -1);
+    add_operands(collector, wait->event_record, wait->event_stream, wait->event_record, "", -1);
+}
+
+static void add_line(tr_collector *collector, const tr_entry *entry)
+{
+    const tr_source_line line = {entry->file, (int)strlen(entry->file), entry->numbers.line};
+    const uint32_t number = line_id_of(collector, entry->numbers.line_id);
+    if (number != TR_NONE && line.number > 0)
+        collector->lines.items[number] = text_of_line(collector, line);
+    collector->trace->is_python = true;
+}
+
+static void add_python_call(tr_collector *collector, const tr_entry *entry)
+{
+    const tr_source_line line = tr_stacks_line(entry->name, entry->file);
+    if (line.number > 0)
+        add_event(collector, entry, TR_KIND_LINE, text_of_line(collector, line));
+    else if (tr_starts_with(entry->name, "<built-in method run_backward "))
+        add_event(collector, entry, TR_KIND_BACKWARD, TR_NONE);
 }
 
 static void add_stream(tr_collector *collector, const tr_entry *entry)
 {
     const uint32_t track = track_of(collector, true, entry->numbers.stream);
-    if (track != TR_NONE && is(entry->order, "legacy"))
+    if (track != TR_NONE && tr_is(entry->order, "legacy"))
         collector->trace->tracks.items[track].order = TR_STREAM_LEGACY;
-    if (track != TR_NONE && is(entry->order, "blocking") &&
+    if (track != TR_NONE && tr_is(entry->order, "blocking") &&
         collector->trace->tracks.items[track].order != TR_STREAM_LEGACY)
         collector->trace->tracks.items[track].order = TR_STREAM_BLOCKING;
 }
@@ -174,33 +209,41 @@ void tr_collector_add_gpu(tr_collector *collector, const tr_entry *entry)
         .copy_engines = known_or(numbers->copy_engines, 0),
         .link_bytes_per_second = known_or(numbers->link, 0),
     };
-    gpu->integrated = *entry->integrated ? is(entry->integrated, "true") : is_system_on_chip(gpu);
+    gpu->integrated =
+        *entry->integrated ? tr_is(entry->integrated, "true") : is_system_on_chip(gpu);
 }
 
 static void add_metadata(tr_collector *collector, const tr_entry *entry)
 {
     const struct tr_entry_numbers *numbers = &entry->numbers;
-    if (is(entry->name, "cuda_call"))
-        add_operands(collector, numbers->correlation, numbers->stream, numbers->event, entry->site);
-    else if (is(entry->name, "cuda_stream"))
+    if (tr_is(entry->name, "cuda_call"))
+        add_operands(collector, numbers->correlation, numbers->stream, numbers->event, entry->site,
+                     numbers->line_id);
+    else if (tr_is(entry->name, "python_line"))
+        add_line(collector, entry);
+    else if (tr_is(entry->name, "process_name"))
+        collector->trace->is_python |= tr_starts_with(entry->label, "python");
+    else if (tr_is(entry->name, "cuda_stream"))
         add_stream(collector, entry);
-    else if (is(entry->name, "cuda_device"))
+    else if (tr_is(entry->name, "cuda_device"))
         tr_collector_add_gpu(collector, entry);
-    else if (is(entry->name, "cuda_loss"))
+    else if (tr_is(entry->name, "cuda_loss"))
         collector->dropped += (uint64_t)known_or(numbers->dropped, 0);
-    collector->trace->launches_block |= is(entry->launch_blocking, "true");
+    collector->trace->launches_block |= tr_is(entry->launch_blocking, "true");
 }
 
 void tr_collector_add(tr_collector *collector, const tr_entry *entry)
 {
-    if (is(entry->phase, "M")) {
+    if (tr_is(entry->phase, "M")) {
         add_metadata(collector, entry);
-    } else if (is(entry->category, "cuda_sync")) {
+    } else if (tr_is(entry->category, "cuda_sync")) {
         add_profiler_wait(collector, &entry->numbers);
-    } else if (is(entry->phase, "X")) {
+    } else if (tr_is(entry->category, "python_function")) {
+        add_python_call(collector, entry);
+    } else if (tr_is(entry->phase, "X")) {
         const tr_kind kind = kind_of(entry);
         if (kind != TR_KIND_OTHER)
-            add_event(collector, entry, kind);
+            add_event(collector, entry, kind, text_of(collector, entry->name));
         else
             collector->unknown_spans++;
     }
@@ -217,33 +260,14 @@ static int compare_events(const void *left, const void *right)
     return a->kind - b->kind;
 }
 
-/* Keeps only the outermost operators, which are the ones that the user wrote, and makes each the
- * site of the calls inside it. */
-static bool fold_operators(tr_trace *trace)
+static void resolve_lines(tr_collector *collector)
 {
-    struct {
-        uint32_t name;
-        double end;
-    } *open = calloc(trace->tracks.count + 1, sizeof *open);
-    if (!open)
-        return false;
-    size_t kept = 0;
-    for (size_t i = 0; i < trace->events.count; i++) {
-        const tr_event event = trace->events.items[i];
-        const bool is_inside = event.start < open[event.track].end;
-        if (event.kind == TR_KIND_OPERATOR && is_inside)
-            continue;
-        if (event.kind == TR_KIND_OPERATOR) {
-            open[event.track].name = event.name;
-            open[event.track].end = event.end;
-        } else if (is_inside && event.correlation != TR_NONE) {
-            trace->operands.items[event.correlation].site = open[event.track].name;
-        }
-        trace->events.items[kept++] = event;
+    for (size_t i = 0; i < collector->trace->operands.count; i++) {
+        uint32_t *line = &collector->trace->operands.items[i].line;
+        *line = *line < collector->lines.count ? collector->lines.items[*line] : TR_NONE;
     }
-    trace->events.count = kept;
-    free(open);
-    return true;
+    tr_index_free(&collector->line_ids);
+    free(collector->lines.items);
 }
 
 void tr_collector_finish(tr_collector *collector)
@@ -253,6 +277,7 @@ void tr_collector_finish(tr_collector *collector)
     tr_index_free(&collector->tracks);
     tr_index_free(&collector->correlations);
     tr_index_free(&collector->cuda_events);
+    resolve_lines(collector);
     if (collector->malformed)
         tr_trace_warn(trace, "events without a usable time or device are left out: %zu",
                       collector->malformed);
@@ -266,12 +291,12 @@ void tr_collector_finish(tr_collector *collector)
         return;
 
     qsort(trace->events.items, trace->events.count, sizeof(tr_event), compare_events);
+    collector->out_of_memory = !tr_stacks_fold(trace);
     const double first = trace->events.items[0].start;
     for (size_t i = 0; i < trace->events.count; i++) {
         trace->events.items[i].start -= first;
         trace->events.items[i].end -= first;
     }
-    collector->out_of_memory = !fold_operators(trace);
 }
 
 void tr_trace_warn(tr_trace *trace, const char *format, ...)
@@ -285,11 +310,18 @@ void tr_trace_warn(tr_trace *trace, const char *format, ...)
     va_end(arguments);
 }
 
-void tr_trace_free(tr_trace *trace)
+void tr_trace_drop_events(tr_trace *trace)
 {
     free(trace->events.items);
-    free(trace->tracks.items);
     free(trace->operands.items);
+    memset(&trace->events, 0, sizeof trace->events);
+    memset(&trace->operands, 0, sizeof trace->operands);
+}
+
+void tr_trace_free(tr_trace *trace)
+{
+    tr_trace_drop_events(trace);
+    free(trace->tracks.items);
     tr_index_free(&trace->texts);
     *trace = (tr_trace){0};
 }

@@ -4,6 +4,7 @@
 
 #include "formats/scanner.h"
 #include "tool/common/cli.h"
+#include "tool/doctor/names.h"
 #include "tool/doctor/trace/collector.h"
 #include "tool/doctor/trace/source.h"
 
@@ -33,6 +34,11 @@ static const field argument_fields[] = {
     {"blocks", NUMBER(blocks)},
     {"event", NUMBER(event)},
     {"site", TEXT(site)},
+    {"lineId", NUMBER(line_id)},
+    {"line", NUMBER(line)},
+    {"file", TEXT(file)},
+    {"CallFrom", TEXT(file)},
+    {"name", TEXT(label)},
     {"order", TEXT(order)},
     {"dropped", NUMBER(dropped)},
     {"launchBlocking", TEXT(launch_blocking)},
@@ -76,18 +82,9 @@ static void clear_entry(tr_entry *entry)
     clear_fields(argument_fields, entry);
 }
 
-static bool is_key(const char *key, const char *word)
-{
-    while (*word && *key == *word) {
-        key++;
-        word++;
-    }
-    return *key == *word;
-}
-
 static void read_field(reader *in, const field *fields, const char *key)
 {
-    while (fields->key && !is_key(key, fields->key))
+    while (fields->key && !tr_is(key, fields->key))
         fields++;
     void *place = (char *)&in->entry + fields->offset;
     if (!fields->key)
@@ -118,7 +115,7 @@ static void read_arguments(reader *in)
     if (!tr_scan_enter(&in->scanner, '{'))
         return;
     while (tr_scan_member(&in->scanner, key)) {
-        if (is_key(key, "grid"))
+        if (tr_is(key, "grid"))
             read_grid(in);
         else
             read_field(in, argument_fields, key);
@@ -129,7 +126,7 @@ static void read_rest_of_event(reader *in)
 {
     char key[TR_SCAN_MAX_KEY];
     while (tr_scan_member(&in->scanner, key)) {
-        if (is_key(key, "args"))
+        if (tr_is(key, "args"))
             read_arguments(in);
         else
             read_field(in, event_fields, key);
@@ -218,13 +215,13 @@ static void read_document(reader *in)
     if (!tr_scan_enter(&in->scanner, '{'))
         return;
     while (!must_stop(in) && tr_scan_member(&in->scanner, key)) {
-        if (is_key(key, "traceEvents") && tr_scan_peek(&in->scanner) == '[') {
+        if (tr_is(key, "traceEvents") && tr_scan_peek(&in->scanner) == '[') {
             in->is_trace = true;
             read_events(in);
-        } else if (is_key(key, "deviceProperties")) {
+        } else if (tr_is(key, "deviceProperties")) {
             read_gpus(in);
         } else {
-            in->is_unfinished |= is_key(key, "unfinished");
+            in->is_unfinished |= tr_is(key, "unfinished");
             tr_scan_skip(&in->scanner);
         }
     }

@@ -8,6 +8,7 @@
 #include "tool/doctor/kind.h"
 
 #define TR_TRACE_MAX_EVENTS 50000000
+#define TR_TRACE_MAX_NAME 4096
 #define TR_TRACE_MAX_WARNINGS 6
 
 typedef struct tr_event {
@@ -39,7 +40,10 @@ typedef struct tr_operands {
     uint32_t stream; /* a track */
     uint32_t event;  /* a CUDA event; dense */
     uint32_t site;   /* in the trace's texts: a place in the code, or an operator */
+    uint32_t line;   /* in the trace's texts: "FILE:NUMBER" in the user's Python code */
 } tr_operands;
+
+#define TR_NO_OPERANDS ((tr_operands){TR_NONE, TR_NONE, TR_NONE, TR_NONE})
 
 /* Zero stands for unknown. */
 typedef struct tr_gpu {
@@ -59,6 +63,7 @@ typedef struct tr_trace {
     size_t cuda_event_count;
     tr_gpu gpus[TR_MAX_DEVICES];
     bool launches_block; /* CUDA_LAUNCH_BLOCKING was set */
+    bool is_python;
     char warnings[TR_TRACE_MAX_WARNINGS][160];
     size_t warning_count;
 } tr_trace;
@@ -68,12 +73,14 @@ typedef struct tr_trace {
 bool tr_trace_read(const char *path, tr_trace *trace);
 void tr_trace_free(tr_trace *trace);
 
+/* Frees the bulk of it. The name, the texts and the warnings stay. */
+void tr_trace_drop_events(tr_trace *trace);
+
 void tr_trace_warn(tr_trace *trace, const char *format, ...) TR_PRINTF(2);
 
 static inline tr_operands tr_trace_operands(const tr_trace *trace, const tr_event *call)
 {
-    const tr_operands unknown = {TR_NONE, TR_NONE, TR_NONE};
-    return call->correlation == TR_NONE ? unknown : trace->operands.items[call->correlation];
+    return call->correlation == TR_NONE ? TR_NO_OPERANDS : trace->operands.items[call->correlation];
 }
 
 #endif
