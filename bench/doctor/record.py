@@ -1,18 +1,18 @@
 """Runs the example programs on a GPU, with and without the doctor, for judge.py.
 
-    record.py TAILRACE FOLDER [CASE...]
-
 TAILRACE is the command in its build folder. FOLDER gets the programs, their traces, and a
 line in runs.jsonl as each case ends. It needs nvcc, and PyTorch with torchvision for the cases
 that use them.
 """
 
+import argparse
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median_low
 from typing import Any
@@ -38,60 +38,63 @@ class Server:
     def start(self, case: Case, variant: str) -> None:
         print(case.name, variant, file=self.process.stdin, flush=True)
 
-    def finish(self) -> float:
+    def read_line(self) -> str:
         assert self.process.stdout
-        for line in self.process.stdout:
-            if line != "ready\n":
-                return float(line)
-        raise SystemExit(f"{self.process.args!r} ended early")
+        line: str = self.process.stdout.readline()
+        if not line:
+            raise SystemExit(f"{self.process.args!r} ended early")
+        return line
 
-    def run(self, case: Case, variant: str) -> float:
-        self.start(case, variant)
-        return self.finish()
+    def finish(self) -> float:
+        return float(self.read_line())
 
 
 class Rivals:
-    """One program three times: as it is, under bare_cupti.c, and under the doctor."""
+    """One program in several ways: as it is, under the doctor, and under any other recorder."""
 
     def __init__(
-        self, tailrace: str, command: list[str], environment: Environment, folder: Path
+        self, options: argparse.Namespace, command: list[str], environment: Environment
     ) -> None:
-        self.traces = Path(tempfile.mkdtemp(prefix="traces-", dir=folder))
-        doctor = [tailrace, "doctor", "--trace-dir", str(self.traces), "--"]
-        self.plain = Server(command, environment)
-        module = Path(tailrace).resolve().parents[1] / "lib" / "libbare_cupti.so"
-        injection = ("CUDA_INJECTION64_PATH", str(module.resolve(strict=True)))
-        self.bare = Server(command, (*environment, injection))
-        self.recorded = Server(doctor + command, environment)
+        def doctor(tailrace: str, traces: str) -> Server:
+            return Server([tailrace, "doctor", "--trace-dir", traces, "--", *command], environment)
 
-    def measure(self, case: Case, variant: str) -> dict[str, Any]:
-        """They warm up together, and then take turns. The span is the median recorded run."""
-        self.plain.start(case, variant)
-        self.bare.start(case, variant)
-        self.recorded.run(case, variant)
-        self.plain.finish()
-        self.bare.finish()
-        plain, bare, recorded, spans = [], [], [], []
-        for _ in range(case.repeats):
-            plain.append(self.plain.run(case, variant))
-            bare.append(self.bare.run(case, variant))
+        self.traces = Path(tempfile.mkdtemp(prefix="traces-", dir=options.folder))
+        self.ways = {
+            "plain": Server(command, environment),
+            "recorded": doctor(options.tailrace, str(self.traces)),
+        }
+        if options.bare:
+            module = Path(options.tailrace).resolve().parents[1] / "lib" / "libbare_cupti.so"
+            injection = ("CUDA_INJECTION64_PATH", str(module.resolve(strict=True)))
+            self.ways["bare"] = Server(command, (*environment, injection))
+        for name, tailrace in (rival.split("=", 1) for rival in options.rival):
+            self.ways[name] = doctor(tailrace, str(options.folder))
+
+
+def measure(copies: list[Rivals], case: Case, variant: str, rounds: int) -> dict[str, Any]:
+    """They warm up together, and then take turns. The span is the median recorded run."""
+    servers = [server for rivals in copies for server in rivals.ways.values()]
+    for server in servers:
+        server.start(case, variant)
+    for server in servers:
+        server.finish()
+
+    ways = list(copies[0].ways)
+    seconds: dict[str, list[float]] = {way: [] for way in ways}
+    recordings = []
+    for number in range(rounds):
+        rivals = copies[number % len(copies)]
+        first = number // len(copies) % len(ways)
+        for way in ways[first:] + ways[:first]:
             start = time.time()
             time.sleep(MARGIN)
-            recorded.append(self.recorded.run(case, variant))
+            rivals.ways[way].start(case, variant)
+            seconds[way].append(rivals.ways[way].finish())
             time.sleep(MARGIN)
-            spans.append([start, time.time()])
-        return {
-            "name": f"{case.name}.{variant}",
-            "plain": plain,
-            "bare": bare,
-            "recorded": recorded,
-            "traces": self.traces.name,
-            "span": spans[recorded.index(median_low(recorded))],
-        }
-
-    def close(self) -> None:
-        for server in self.plain, self.bare, self.recorded:
-            server.process.communicate()
+            if way == "recorded":
+                recordings.append({"traces": rivals.traces.name, "span": [start, time.time()]})
+    typical = recordings[seconds["recorded"].index(median_low(seconds["recorded"]))]
+    return {"name": f"{case.name}.{variant}", **seconds, **typical}
 
 
 def command_of(program: str, folder: Path) -> list[str]:
@@ -106,24 +109,68 @@ def command_of(program: str, folder: Path) -> list[str]:
     return [str(built)]
 
 
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tailrace", metavar="TAILRACE")
+    parser.add_argument("folder", metavar="FOLDER", type=lambda path: Path(path).resolve())
+    parser.add_argument("names", metavar="CASE", nargs="*", help="all of them by default")
+    parser.add_argument("--bare", action="store_true", help="also run under bare_cupti.c")
+    parser.add_argument(
+        "--rival",
+        metavar="NAME=TAILRACE",
+        action="append",
+        default=[],
+        help="also run under the doctor of another build",
+    )
+    parser.add_argument("--variant", choices=VARIANTS, help="run only this one")
+    parser.add_argument("--rounds", type=int, help="in place of each case's own number")
+    parser.add_argument(
+        "--copies",
+        type=int,
+        default=1,
+        help="share the rounds among so many processes of each way, as processes differ in speed",
+    )
+    options = parser.parse_args()
+    if unknown := set(options.names) - {case.name for case in CASES}:
+        parser.error(f"there is no case {', '.join(sorted(unknown))}")
+    return options
+
+
 def main() -> None:
-    if len(sys.argv) < 3:
-        raise SystemExit(__doc__)
-    tailrace, folder, names = sys.argv[1], Path(sys.argv[2]).resolve(), sys.argv[3:]
-    folder.mkdir(parents=True, exist_ok=True)
-    cases = [case for case in CASES if not names or case.name in names]
-    setups = {(case.program, case.environment(variant)) for case in cases for variant in VARIANTS}
-    rivals = {
-        (program, environment): Rivals(tailrace, command_of(program, folder), environment, folder)
-        for program, environment in setups
-    }
-    with (folder / "runs.jsonl").open("a") as journal:
+    options = parse_options()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    cases = [case for case in CASES if not options.names or case.name in options.names]
+    variants = [options.variant] if options.variant else VARIANTS
+
+    def start(program: str) -> dict[Environment, list[Rivals]]:
+        command = command_of(program, options.folder)
+        own = [case for case in cases if case.program == program]
+        return {
+            environment: [Rivals(options, command, environment) for _ in range(options.copies)]
+            for environment in {case.environment(variant) for case in own for variant in variants}
+        }
+
+    programs = list({case.program for case in cases})
+    with ThreadPoolExecutor() as pool:
+        started = dict(zip(programs, pool.map(start, programs), strict=True))
+    servers = [
+        server
+        for setups in started.values()
+        for copies in setups.values()
+        for rivals in copies
+        for server in rivals.ways.values()
+    ]
+    for server in servers:  # so that none is still starting while another is timed
+        server.read_line()
+
+    with (options.folder / "runs.jsonl").open("a") as journal:
         for case in cases:
-            for variant in VARIANTS:
-                run = rivals[case.program, case.environment(variant)].measure(case, variant)
+            for variant in variants:
+                copies = started[case.program][case.environment(variant)]
+                run = measure(copies, case, variant, options.rounds or case.repeats)
                 print(json.dumps(run), file=journal, flush=True)
-    for three in rivals.values():
-        three.close()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda server: server.process.communicate(), servers))
 
 
 if __name__ == "__main__":
