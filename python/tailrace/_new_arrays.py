@@ -1,6 +1,7 @@
 """Reading tensors into arrays that are made for them."""
 
 import contextlib
+import importlib
 import math
 import sys
 import threading
@@ -37,6 +38,7 @@ class _Reserve:
 
     def __init__(self, parts: Parts, device: int) -> None:
         self.parts, self.device = parts, device
+        self.torch = importlib.import_module("torch")
         self.spare: float | None = None  # the bytes that PyTorch has ready
 
     def _size(self, number: int) -> int:
@@ -46,7 +48,7 @@ class _Reserve:
 
     def _cached(self) -> float:
         """Infinite where PyTorch would not cut up a block."""
-        cuda = sys.modules["torch"].cuda
+        cuda = self.torch.cuda
         cuda.init()  # before which it has no statistics
         stats = cuda.memory_stats(self.device) if cuda.get_allocator_backend() == "native" else {}
         if 0 <= stats.get("max_split_size", 0) <= 2 * _RESERVE_BYTES:  # -1 stands for no limit
@@ -66,9 +68,8 @@ class _Reserve:
                 if self.spare + self._size(later) > _RESERVE_BYTES:
                     break
                 self.spare += self._size(later)
-            torch = sys.modules["torch"]
-            with contextlib.suppress(torch.OutOfMemoryError):
-                torch.empty(self.spare, dtype=torch.uint8, device=f"cuda:{self.device}")
+            with contextlib.suppress(self.torch.cuda.OutOfMemoryError):
+                self.torch.empty(self.spare, dtype=self.torch.uint8, device=f"cuda:{self.device}")
         self.spare = max(self.spare - size, 0)
 
 

@@ -342,3 +342,39 @@ def test_the_cpu_may_have_a_number(path, arrays):
     assert_same(tailrace.load(path, device="cpu:0")["ids"], arrays["ids"])
     with tailrace.safe_open(path, "np", "cpu:0") as opened:
         assert_same(opened.get_tensor("ids"), arrays["ids"])
+
+
+OLD_TORCH = """
+import types
+
+uint8, asked = "uint8", []
+cuda = types.SimpleNamespace(
+    OutOfMemoryError=RuntimeError,  # which PyTorch itself has only since 2.5
+    init=lambda: None,
+    get_allocator_backend=lambda: "native",
+    memory_stats=lambda device: {
+        "max_split_size": -1,
+        "reserved_bytes.large_pool.current": 150 << 20,
+        "active_bytes.large_pool.current": 50 << 20,
+    },
+)
+
+def empty(size, dtype, device):
+    asked.append(size >> 20)
+    raise cuda.OutOfMemoryError
+"""
+
+
+def test_blocks_are_reserved_from_an_old_pytorch_that_is_yet_to_be_imported():
+    Path("torch.py").write_text(OLD_TORCH)
+    program = """
+        from tailrace import _dtypes, _new_arrays, _stored
+        byte = _dtypes.from_name("uint8")
+        sizes = [90, 300, 1, 200, 100, 600, 2]
+        parts = [(_stored.Stored("", (n << 20,), byte, False, None, 0), byte) for n in sizes]
+        reserve = _new_arrays._Reserve(parts, 0)
+        for number in 0, 1, 3, 4, 5, 6:
+            reserve.before(number)
+        print([size for size in sys.modules["torch"].asked if size])
+    """
+    assert run_python(program) == "[500, 100, 2]"

@@ -451,8 +451,8 @@ def test_loaded_tensors_are_cut_from_few_blocks_yet_each_has_its_own_storage():
     saved |= {f"small{n}": tensor_of((1 + n % 3, 5), "float16") for n in range(12)}
     tailrace.save("m.safetensors", saved)
     program = """
-        import torch
         found = tailrace.load("m.safetensors", "torch")
+        import torch
         if torch.cuda.is_available():
             assert torch.cuda.memory_stats()["segment.large_pool.allocated"] == 1
             assert torch.cuda.max_memory_reserved() <= torch.cuda.memory_allocated() + (4 << 20)
