@@ -28,6 +28,9 @@ from tailrace._zip import MAGICS, Archive, blaming, open_archive
 # A pickled number at the start of the files that PyTorch wrote before 1.6.
 LEGACY_MAGIC = bytes.fromhex("8a0a6cfc9c46f9206aa85019")
 
+# Protocol 3 stores bytes with the first two, and every later one starts with the last.
+_NEWER_OPCODES = (pickle.BINBYTES, pickle.SHORT_BINBYTES, pickle.FRAME)
+
 _MAX_CONTAINERS = 1 << 22
 _MAX_DEPTH = 128
 
@@ -63,10 +66,9 @@ def _unpickle(file: IO[bytes], path: str, location: Any, mmap: bool = False) -> 
             raise UnsupportedError(
                 f"{path}: the pickle needs code, which is never run: {needed[0][7:200]!r}"
             ) from None
-        if f"Unsupported operand {pickle.FRAME[0]}" in text:
+        if any(f"Unsupported operand {code[0]}" in text for code in _NEWER_OPCODES):
             raise UnsupportedError(
-                f"{path}: PyTorch cannot safely read a pickle_protocol of 4 or more: "
-                "save it with the default"
+                f"{path}: PyTorch cannot safely read its pickle_protocol: save it with the default"
             ) from None
         cause = text.rpartition("WeightsUnpickler error:")[2].strip().partition("\n")[0]
         sound = "TorchScript" in text or "not in the zipfile format" in text
@@ -137,6 +139,33 @@ def _rewrite(file: IO[bytes], path: str, closing: contextlib.ExitStack) -> _Mapp
     raise UnsupportedError(f'{path}: it can only be loaded whole, with framework="torch"')
 
 
+class _Replacer:
+    """A recursive closure would be a cycle, and keep the arrays until the collector runs."""
+
+    def __init__(
+        self, path: str, replace: Callable[[str, Any], Any], other: Callable[[Any], Any]
+    ) -> None:
+        self.path, self.replace, self.other = path, replace, other
+        self.tensor_class = _import_torch(path).Tensor
+        self.containers = itertools.count()
+
+    def visit(self, item: Any, keys: tuple[object, ...]) -> Any:
+        if isinstance(item, self.tensor_class):
+            return self.replace(".".join(map(str, keys)), item)
+        if not isinstance(item, dict | list) and type(item) is not tuple:
+            return self.other(item)
+        if len(keys) == _MAX_DEPTH or next(self.containers) == _MAX_CONTAINERS:
+            raise UnsupportedError(
+                f"{self.path}: its dicts and lists are too many, or nest too deep"
+            )
+        if not isinstance(item, dict):
+            return type(item)(self.visit(value, (*keys, n)) for n, value in enumerate(item))
+        made = copy.copy(item)  # which keeps a state dict's attributes
+        for key, value in item.items():
+            made[key] = self.visit(value, (*keys, key))
+        return made
+
+
 def _replace_tensors(
     contents: Any,
     path: str,
@@ -147,24 +176,7 @@ def _replace_tensors(
 
     `other` replaces what is neither a tensor, nor a dict, list or tuple.
     """
-    tensor_class = _import_torch(path).Tensor
-    containers = itertools.count()
-
-    def visit(item: Any, keys: tuple[object, ...]) -> Any:
-        if isinstance(item, tensor_class):
-            return replace(".".join(map(str, keys)), item)
-        if not isinstance(item, dict | list) and type(item) is not tuple:
-            return other(item)
-        if len(keys) == _MAX_DEPTH or next(containers) == _MAX_CONTAINERS:
-            raise UnsupportedError(f"{path}: its dicts and lists are too many, or nest too deep")
-        if not isinstance(item, dict):
-            return type(item)(visit(value, (*keys, n)) for n, value in enumerate(item))
-        made = copy.copy(item)  # which keeps a state dict's attributes
-        for key, value in item.items():
-            made[key] = visit(value, (*keys, key))
-        return made
-
-    return visit(contents, ())
+    return _Replacer(path, replace, other).visit(contents, ())
 
 
 def _is_plain(tensor: Any) -> bool:

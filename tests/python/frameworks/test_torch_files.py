@@ -1,9 +1,11 @@
 """load of the files that torch.save writes, against torch.load."""
 
 import argparse
+import gc
 import json
 import os
 import pickle
+import weakref
 import zipfile
 from pathlib import Path
 
@@ -19,11 +21,6 @@ torch = pytest.importorskip("torch")
 DEVICE = "cuda" if ON_GPU else "cpu"
 
 pytestmark = pytest.mark.usefixtures("no_leak")
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def checkpoint():
@@ -248,10 +245,23 @@ def test_a_tensor_inside_an_object_does_not_look_at_the_file():
     assert found["args"].mean.tolist() == [0, 1, 2, 3]
 
 
+@pytest.mark.parametrize("options", [{}, {"dtype": "float16"}, {"keys": ["w"]}])
+def test_the_tensors_and_the_mapping_go_without_the_garbage_collector(options):
+    torch.save({"w": torch.ones(2)}, "m.pt")
+    gc.disable()
+    try:
+        tensor = weakref.ref(tailrace.load("m.pt", "torch", **options)["w"])
+        assert tensor() is None
+        assert str(Path("m.pt").resolve()) not in Path("/proc/self/maps").read_text()
+    finally:
+        gc.enable()
+
+
 @pytest.mark.filterwarnings("ignore:Detected pickle protocol")
 @pytest.mark.parametrize("framework", ["torch", "numpy"])
-def test_a_newer_pickle_protocol_is_not_called_damage(framework):
-    torch.save({"w": torch.ones(2)}, "m.pt", pickle_protocol=4)
+@pytest.mark.parametrize(("protocol", "size"), [(3, 1), (3, 300), (4, 1)])
+def test_a_newer_pickle_protocol_is_not_called_damage(framework, protocol, size):
+    torch.save({"w": torch.ones(2), "id": bytes(size)}, "m.pt", pickle_protocol=protocol)
     with pytest.raises(tailrace.UnsupportedError, match=r"m\.pt: .*pickle_protocol"):
         tailrace.load("m.pt", framework)
 
