@@ -80,6 +80,12 @@ tr_scanner tr_scan_memory(const char *text, size_t length)
         .supply = supply_nothing, .at = text, .end = text + length, .bytes_to_end = length};
 }
 
+size_t tr_scan_mark_bytes(const char *text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    return strncmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+}
+
 uint64_t tr_scan_offset(const tr_scanner *scanner)
 {
     return scanner->bytes_to_end - (uint64_t)(scanner->end - scanner->at);

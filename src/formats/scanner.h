@@ -42,6 +42,9 @@ typedef struct tr_scanner {
 /* A scanner of a text that is all there, with a NUL after it. */
 tr_scanner tr_scan_memory(const char *text, size_t length);
 
+/* The length of UTF-8's byte order mark if the string starts with it, and else 0. */
+size_t tr_scan_mark_bytes(const char *text);
+
 /* How many bytes have been consumed. */
 uint64_t tr_scan_offset(const tr_scanner *scanner);
 

@@ -10,7 +10,6 @@
 
 #define PREFIX_BYTES TR_NPY_PREFIX_BYTES /* no safetensors file has data this early */
 #define PIECE_BYTES (64 * TR_KIB)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define WHITE_SPACE " \t\r\n"
 
 typedef struct reader {
@@ -136,15 +135,9 @@ static tailrace_status read_safetensors(reader *in, tr_header *header)
     return TAILRACE_OK;
 }
 
-static size_t mark_bytes(const reader *in)
-{
-    const size_t length = strlen(BYTE_ORDER_MARK);
-    return strncmp(in->prefix, BYTE_ORDER_MARK, length) == 0 ? length : 0;
-}
-
 static tailrace_status read_index(reader *in, tr_header *header)
 {
-    tr_scanner json = scan(in, mark_bytes(in), TR_INDEX_MAX_BYTES + 1);
+    tr_scanner json = scan(in, tr_scan_mark_bytes(in->prefix), TR_INDEX_MAX_BYTES + 1);
     const tailrace_status status = tr_shard_index_parse(&json, &header->index);
     if (in->offset > TR_INDEX_MAX_BYTES)
         return TR_FAIL(TAILRACE_ERROR_UNSUPPORTED, "the index is past the limit of %d bytes",
@@ -179,7 +172,7 @@ static bool is_npy(const reader *in)
 
 static bool is_index(const reader *in)
 {
-    return is_text(in) && opens_an_object(in, mark_bytes(in));
+    return is_text(in) && opens_an_object(in, tr_scan_mark_bytes(in->prefix));
 }
 
 static bool is_safetensors(const reader *in)

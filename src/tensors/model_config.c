@@ -24,8 +24,10 @@ static const char *supply(void *context, size_t *length)
     if (in->status == TAILRACE_OK)
         in->status = tr_file_get(next, length);
     in->piece[*length] = '\0';
+    const size_t skipped = in->offset == 0 ? tr_scan_mark_bytes(in->piece) : 0;
     in->offset += *length;
-    return in->piece;
+    *length -= skipped;
+    return in->piece + skipped;
 }
 
 /* Python writes NaN and Infinity into these files, so strict JSON would not do. */

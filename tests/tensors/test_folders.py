@@ -95,9 +95,10 @@ def test_a_folder_with_no_model_to_load(names, cause):
         ),
     ],
 )
-def test_the_configuration_decides(config, name):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_the_configuration_decides(config, name, encoding):
     fill([MODEL, f"{DIFFUSION}.safetensors", "own.safetensors"])
-    Path("config.json").write_text(json.dumps({"padding": "x" * 9000, **config}))
+    Path("config.json").write_text(json.dumps({"padding": "x" * 9000, **config}), encoding)
     assert chosen() == name
 
 
