@@ -34,9 +34,8 @@ needs_diffusers = pytest.mark.skipif(
 
 
 @pytest.fixture(autouse=True)
-def moved(tmp_path, monkeypatch):
+def moved(monkeypatch):
     """The sizes of the tensors that Tailrace has read or copied in batches."""
-    monkeypatch.chdir(tmp_path)
     sizes = []
     read_parts, copy = _safe_open.read_parts, _streams.Stream.copy
 

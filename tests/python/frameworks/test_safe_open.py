@@ -41,8 +41,7 @@ def assert_same(found, expected):
 
 
 @pytest.fixture(autouse=True)
-def file(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def file(folder):
     tensors = {n: torch.from_numpy(noise((3, 16)) % 2).view(getattr(torch, n)) for n in DTYPES}
     tensors |= {"cube": torch.randn(4, 5, 6), "scalar": torch.tensor(3), "é": torch.ones(0, 3)}
     save_file(tensors, PATH, {"format": "pt", "note": "ünïcode"})
