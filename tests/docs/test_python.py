@@ -14,13 +14,14 @@ from pages import PAGES, blocks, name_of
 tailrace = pytest.importorskip("tailrace")
 
 IMPORT = re.compile(r"^(?:import|from) ([\w.]+)", re.MULTILINE)
+FRAMEWORK = re.compile(r'framework="(\w+)"')
 HUB_MODEL = re.compile(r'"(HuggingFaceTB/[\w.-]+)"')
 NAME = re.compile(r"(?<![\w./-])tailrace((?:\.\w+)+)")
 NOT_PYTHON = {".h", ".map", ".abi", ".pc", ".state"}  # files, and a key of a checkpoint's metadata
 
 
 def skip_unless_installed(code):
-    for module in IMPORT.findall(code):
+    for module in IMPORT.findall(code) + FRAMEWORK.findall(code):
         if "torch" in module.split("."):
             pytest.importorskip("torch")
         elif module != "tailrace":
