@@ -23,12 +23,13 @@ from tailrace._dtypes import DType
 from tailrace._errors import InvalidArgumentError, add_name
 from tailrace._formats import open_any
 from tailrace._frameworks import Maker, check_framework
-from tailrace._new_arrays import Parts, read_new
+from tailrace._new_arrays import read_new
 from tailrace._overlap import require_agreement, sharing_memory
 from tailrace._protocols import view_of
 from tailrace._state import METADATA_KEY
 from tailrace._state_load import StateLoader
 from tailrace._stored import (
+    Parts,
     Progress,
     Stored,
     Target,

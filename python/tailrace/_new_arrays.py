@@ -1,7 +1,5 @@
 """Reading tensors into arrays that are made for them."""
 
-import contextlib
-import importlib
 import math
 import sys
 import threading
@@ -12,65 +10,15 @@ from typing import Any
 from tailrace._dtypes import DType
 from tailrace._errors import add_name
 from tailrace._frameworks import Maker
-from tailrace._stored import Progress, Read, Stored, describe, read_described
+from tailrace._reserve import SMALL_BYTES, Reserve
+from tailrace._stored import Parts, Progress, Read, Stored, describe, read_described
 from tailrace._streams import PER_THREAD, Stream, has_gpu
 from tailrace._view import Shape, View
-
-Parts = list[tuple[Stored, DType]]  # each with the dtype that it is to have
 
 # Making thousands of arrays takes as long as filling them. So another thread fills batches of them
 # meanwhile. Ctrl-C waits for one batch, which bounds their size.
 _BATCH_ARRAYS = 1000
 _MAX_EARLY_BYTES = 1 << 30
-
-# PyTorch rounds sizes up to this, and keeps tensors up to the second size in a pool of their own.
-_TORCH_ROUNDING = 512
-_TORCH_SMALL_BYTES = 1 << 20
-_RESERVE_BYTES = 512 << 20
-
-
-class _Reserve:
-    """Has PyTorch ask the driver once for many large tensors, and not once for each.
-
-    PyTorch keeps a block that is freed, and cuts the next tensors from it. Each still has a storage
-    of its own. Blocks are of a moderate size, since one tensor keeps its block from the driver.
-    """
-
-    def __init__(self, parts: Parts, device: int) -> None:
-        self.parts, self.device = parts, device
-        self.torch = importlib.import_module("torch")
-        self.spare: float | None = None  # the bytes that PyTorch has ready
-
-    def _size(self, number: int) -> int:
-        part, dtype = self.parts[number]
-        size = math.prod(part.shape) * dtype.itemsize
-        return size + -size % _TORCH_ROUNDING if size > _TORCH_SMALL_BYTES else 0
-
-    def _cached(self) -> float:
-        """Infinite where PyTorch would not cut up a block."""
-        cuda = self.torch.cuda
-        cuda.init()  # before which it has no statistics
-        stats = cuda.memory_stats(self.device) if cuda.get_allocator_backend() == "native" else {}
-        if 0 <= stats.get("max_split_size", 0) <= 2 * _RESERVE_BYTES:  # -1 stands for no limit
-            return math.inf
-        return float(
-            stats["reserved_bytes.large_pool.current"] - stats["active_bytes.large_pool.current"]
-        )
-
-    def before(self, number: int) -> None:
-        """Call this before the tensor of each large part is made."""
-        size = self._size(number)
-        if self.spare is None:
-            self.spare = self._cached()
-        if self.spare < size:
-            self.spare = 0
-            for later in range(number, len(self.parts)):
-                if self.spare + self._size(later) > _RESERVE_BYTES:
-                    break
-                self.spare += self._size(later)
-            with contextlib.suppress(self.torch.cuda.OutOfMemoryError):
-                self.torch.empty(self.spare, dtype=self.torch.uint8, device=f"cuda:{self.device}")
-        self.spare = max(self.spare - size, 0)
 
 
 class _Arrays:
@@ -85,7 +33,7 @@ class _Arrays:
         self.of_dtype: dict[DType, Any] = {}
         self.of_shape: dict[tuple[DType, Shape], Any] = {}
         on_gpu = self.by_torch and maker.kind == "device" and has_gpu()
-        self.reserve = _Reserve(parts, maker.device) if on_gpu else None
+        self.reserve = Reserve(parts, maker.device) if on_gpu else None
 
     def add(self, count: int) -> list[Read]:
         """Makes the arrays of the next parts."""
@@ -105,7 +53,7 @@ class _Arrays:
         return reads
 
     def _add_new_kind(self, part: Stored, dtype: DType) -> Read:
-        is_large = math.prod(part.shape) * dtype.itemsize > _TORCH_SMALL_BYTES
+        is_large = math.prod(part.shape) * dtype.itemsize > SMALL_BYTES
         if is_large and self.reserve:
             self.reserve.before(len(self.made))
         if dtype in self.of_dtype and not part.fortran:

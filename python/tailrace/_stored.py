@@ -126,6 +126,7 @@ class TensorFile(NamedTuple):
 
 
 Target = tuple[Stored, View]  # a tensor or a slice, and where it goes
+Parts = list[tuple[Stored, DType]]  # each with the dtype that it is to have
 
 
 Progress = Callable[[int], object] | None  # gets the number of bytes since its last call

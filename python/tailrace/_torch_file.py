@@ -58,7 +58,7 @@ def _unpickle(file: IO[bytes], path: str, location: Any, mmap: bool = False) -> 
     torch = _import_torch(path)
     try:
         return torch.load(_name_of(file), map_location=location, weights_only=True, mmap=mmap)
-    except (MemoryError, torch.OutOfMemoryError):
+    except (MemoryError, torch.cuda.OutOfMemoryError):
         raise
     except Exception as error:  # a damaged pickle can raise any
         text = str(error)

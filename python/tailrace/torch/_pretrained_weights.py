@@ -1,6 +1,5 @@
 """A checkpoint's tensors in the forms that the loaders of transformers and diffusers take."""
 
-import contextlib
 import math
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +11,7 @@ from tailrace import _read_ahead
 from tailrace._frameworks import Maker
 from tailrace._load import load
 from tailrace._read_ahead import ReadAhead
+from tailrace._reserve import reserve_at_once
 from tailrace._safe_open import OpenFiles, size_of
 from tailrace._streams import has_gpu
 from tailrace.torch._move import copies_of, is_plain
@@ -59,11 +59,11 @@ class Checkpoint:
 
     def begin(self, device: torch.device, room: int) -> None:
         """Starts to read the first tensors, as many as fit in `room` bytes."""
-        reader = self._reader(_numbered(device))
+        device = _numbered(device)
+        reader = self._reader(device)
         self.early_bytes = reader.size_of_next(room)
-        # PyTorch keeps this block and cuts the tensors from it, and so asks the driver only once.
-        with contextlib.suppress(torch.OutOfMemoryError):
-            torch.empty(self.early_bytes, dtype=torch.uint8, device=device)
+        if device.type == "cuda":
+            reserve_at_once(self.early_bytes, device.index)
         reader.begin(room)
 
     def close(self) -> None:

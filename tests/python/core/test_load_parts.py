@@ -368,11 +368,11 @@ def empty(size, dtype, device):
 def test_blocks_are_reserved_from_an_old_pytorch_that_is_yet_to_be_imported():
     Path("torch.py").write_text(OLD_TORCH)
     program = """
-        from tailrace import _dtypes, _new_arrays, _stored
+        from tailrace import _dtypes, _reserve, _stored
         byte = _dtypes.from_name("uint8")
         sizes = [90, 300, 1, 200, 100, 600, 2]
         parts = [(_stored.Stored("", (n << 20,), byte, False, None, 0), byte) for n in sizes]
-        reserve = _new_arrays._Reserve(parts, 0)
+        reserve = _reserve.Reserve(parts, 0)
         for number in 0, 1, 3, 4, 5, 6:
             reserve.before(number)
         print([size for size in sys.modules["torch"].asked if size])
