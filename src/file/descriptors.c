@@ -11,6 +11,13 @@ static void close_if_open(const tr_descriptor *descriptor)
         close(descriptor->fd);
 }
 
+/* Checking the time of access is a tenth of a small read. Only the file's owner may skip that. */
+static int open_again(const tailrace_file *file)
+{
+    const int fd = open(tr_file_path_of(file->fd).text, O_RDONLY | O_CLOEXEC | O_NOATIME);
+    return fd >= 0 ? fd : open(tr_file_path_of(file->fd).text, O_RDONLY | O_CLOEXEC);
+}
+
 tr_descriptor *tr_descriptor_take(tr_descriptors *all, const tailrace_file *file)
 {
     for (tr_descriptor *each = all->each; each < all->each + TR_DESCRIPTORS; each++) {
@@ -19,7 +26,7 @@ tr_descriptor *tr_descriptor_take(tr_descriptors *all, const tailrace_file *file
         if (each->file != file) {
             close_if_open(each);
             each->file = file;
-            each->fd = open(tr_file_path_of(file->fd).text, O_RDONLY | O_CLOEXEC);
+            each->fd = open_again(file);
         }
         if (each->fd >= 0)
             return each;
