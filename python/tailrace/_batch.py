@@ -18,7 +18,7 @@ import numpy as np
 from tailrace import _tree
 from tailrace._copy import job_into_new
 from tailrace._frameworks import Maker
-from tailrace._protocols import framework_of, is_array
+from tailrace._protocols import framework_of, is_array, is_plain_tensor
 from tailrace._small_fields import Field, FieldUploader, SmallFields, filled
 from tailrace._streams import Stream, has_gpu
 
@@ -37,15 +37,15 @@ def _is_numeric_array(leaf: Any) -> bool:
     return not isinstance(leaf, bytes) and is_array(leaf)
 
 
-def _is_plain_tensor(tensor: Any) -> bool:
-    torch = sys.modules["torch"]
-    special = tensor.is_nested or tensor.is_quantized or tensor.requires_grad
-    return type(tensor) is torch.Tensor and tensor.layout == torch.strided and not special
+def is_only_data(leaf: Any) -> bool:
+    """Whether it is one of PyTorch's tensors that means no more than its elements."""
+    is_tensor = type(leaf) is sys.modules["torch"].Tensor
+    return is_tensor and is_plain_tensor(leaf) and not leaf.requires_grad
 
 
 def _moves_itself(node: Any) -> bool:
     if framework_of(node) == "torch":
-        return not _is_plain_tensor(node)
+        return not is_only_data(node)
     if isinstance(node, type) or not callable(getattr(type(node), "to", None)) or is_array(node):
         return False
     # The `.to` of these only moves their tensors, which one job does faster.

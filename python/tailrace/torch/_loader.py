@@ -6,6 +6,7 @@ import contextlib
 import copy
 import fcntl
 import functools
+import mmap
 import threading
 import traceback
 import warnings
@@ -16,7 +17,8 @@ from typing import Any, TypeVar
 import torch
 from torch.utils.data import dataloader
 
-from tailrace._batch import BatchMover
+from tailrace import _tree
+from tailrace._batch import BatchMover, is_only_data
 from tailrace._prefetch import Feeder, wait_for_stopped_feeders
 from tailrace._small_fields import SmallFields
 from tailrace._streams import choose_device, has_gpu, is_cpu
@@ -27,6 +29,7 @@ _Taken = tuple[Callable[[], Any], bool]
 
 _PIPE_BYTES = 1 << 20  # the most that Linux gives an ordinary user
 _STOP_CHECK_SECONDS = 0.1
+_MIN_REMAPPED_BYTES = 1 << 20
 
 
 def _collate_in_worker(collate: Callable[[Any], Any], pipe_bytes: int, samples: Any) -> SmallFields:
@@ -86,12 +89,33 @@ class _Workers(dataloader._MultiProcessingDataLoaderIter):
             raise
 
 
+def _is_large(leaf: Any) -> bool:
+    return is_only_data(leaf) and leaf.is_cpu and leaf.nbytes >= _MIN_REMAPPED_BYTES
+
+
+def _remap(tensor: Any) -> None:
+    """Points a worker's tensor at a mapping of our own, of the same shared memory.
+
+    PyTorch holds the GIL while it frees that memory, which would stop the training step for longer
+    than the copy took. Python's mappings let go of the GIL.
+    """
+    storage = tensor.untyped_storage()
+    with contextlib.suppress(RuntimeError, OSError):  # it has no descriptor, or we get none
+        if (descriptor := storage._get_shared_fd()) >= 0:
+            memory = torch.frombuffer(mmap.mmap(descriptor, storage.nbytes()), dtype=torch.uint8)
+            layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+            tensor.set_(memory.untyped_storage(), *layout)
+
+
 def _take(batches: Iterator[Any], mover: BatchMover) -> _Taken:
     batch = next(batches)
     if not isinstance(batches, _Workers):
         return mover.send(batch), False
     if is_shared := not isinstance(batch.data, bytearray):
         batch.data = bytearray(batch.data.numpy())
+    if not batch.is_whole:
+        for tensor, _ in _tree.paths(batch.outline, "batch", _is_large):
+            _remap(tensor)
     return mover.send(batch), is_shared or not batch.is_whole
 
 

@@ -6,6 +6,7 @@ import dataclasses
 import gc
 import io
 import itertools
+import mmap
 import multiprocessing
 import os
 import pickle
@@ -13,6 +14,9 @@ import random
 import signal
 import threading
 import time
+import types
+import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -250,6 +254,37 @@ def test_a_large_batch_is_moved_before_it_is_asked_for(monkeypatch, leaves_nothi
     assert len(batches) == 7
     next(batches)
     assert [sent.acquire(timeout=seconds) for seconds in (30, 30, 0.05)] == [True, True, False]
+
+
+@dataclasses.dataclass
+class Reopened:
+    """Its tensor arrives as a mapping of a file, for which PyTorch keeps no descriptor."""
+
+    value: object
+
+    def __setstate__(self, _):
+        self.value = torch.from_file("values", shared=True, size=1 << 19)
+
+
+@pytest.mark.parametrize("strategy", ["file_descriptor", "file_system"])
+def test_a_workers_large_tensors_are_read_from_our_own_mappings(monkeypatch, request, strategy):
+    sharing = torch.multiprocessing
+    request.addfinalizer(partial(sharing.set_sharing_strategy, sharing.get_sharing_strategy()))
+    sharing.set_sharing_strategy(strategy)
+    mappings, make = [], mmap.mmap
+
+    def noting(*arguments):
+        mappings.append(weakref.ref(made := make(*arguments)))
+        return made
+
+    monkeypatch.setattr(_loader, "mmap", types.SimpleNamespace(mmap=noting))
+    tokens, values = tensor_of((600, 1001), torch.bfloat16), tensor_of((1 << 19,))
+    values.numpy().tofile("values")
+    views = [tokens[1:, :-1], tokens[3:, 1:].T, tokens[5].expand(600, 1001)]
+    for *found, reopened in delivered(*[[*views, Reopened(None)]] * 3, num_workers=1):
+        for tensor, source in zip([*found, reopened.value], [*views, values], strict=True):
+            assert_like_to(tensor, source)
+    assert [mapping() for mapping in mappings] == [None] * (9 * (strategy == "file_descriptor"))
 
 
 def test_a_new_loop_takes_over_the_persistent_workers():
