@@ -24,7 +24,7 @@ FEEDS = "feed_race.py --rounds 3 --resnet-steps 10"
 
 models = Part("models", 120, MODELS, "--layers 2 --width 192")
 loaders = Part("loaders", 150, f"{LOADERS} --race slices --race pt --race many", "--mib 8")
-offload = Part("offload", 100, OFFLOAD, "--layers 8 --width 128")
+offload = Part("offload", 120, OFFLOAD, "--layers 8 --width 128")
 saves = Part("saves", 240, SAVES, "--size 16M")
 feeds = Part("feeds", 75, FEEDS, "--workers 1 --small-steps 2 --resnet-steps 1 --images 2")
 
