@@ -40,7 +40,7 @@ def jobs(results: Results, on_four_cores: bool = False) -> list[Duel]:
     rows = [
         duel("Load a model", load, "tailrace*", "`from_pretrained`", "from_pretrained*", time),
         duel("Run one that does not fit", offload, "tailrace", "accelerate", "accelerate", time),
-        duel("Save a checkpoint", save, "save_async", "`dcp.async_save`", "dcp.async_save", time),
+        duel("Pause to checkpoint", save, "save_async", "`dcp.async_save`", "dcp.async_save", time),
         duel("Copy 1 GiB to the GPU", copy, "tailrace", "`cudaMemcpy`", "driver", time),
         feeding_duel("Feed a small model", feed(race="22 small fields, 4 workers")),
     ]
