@@ -43,7 +43,7 @@ def is_only_data(leaf: Any) -> bool:
     return is_tensor and is_plain_tensor(leaf) and not leaf.requires_grad
 
 
-def _moves_itself(node: Any) -> bool:
+def moves_itself(node: Any) -> bool:
     if framework_of(node) == "torch":
         return not is_only_data(node)
     if isinstance(node, type) or not callable(getattr(type(node), "to", None)) or is_array(node):
@@ -88,7 +88,7 @@ class BatchMover:
                 return lambda: filled(fields.outline, self._uploader.upload(fields))
             batch, fields.outline = fields.outline, None  # the result must hold no source
         take_out = functools.partial(self._take_out, fields)
-        finish = self._send_arrays(_tree.transform(batch, "batch", take_out, _moves_itself))
+        finish = self._send_arrays(_tree.transform(batch, "batch", take_out, moves_itself))
 
         def put_back() -> Any:
             tensors = self._uploader.upload(fields) if fields else []
@@ -111,7 +111,7 @@ class BatchMover:
 
     def _take_out(self, fields: SmallFields | None, leaf: Any, path: str) -> Any:
         """Puts a stand-in for what the job is not to copy."""
-        if _moves_itself(leaf):
+        if moves_itself(leaf):
             return self._move_by_its_own_to(leaf, path)
         return fields.take(leaf) if fields and framework_of(leaf) == "torch" else leaf
 

@@ -131,7 +131,12 @@ def take(node: Any, wanted: Callable[[Any], bool], taken: list[Any]) -> Filler |
     return fill
 
 
-def paths(root: Any, name: str, wanted: Callable[[Any], bool]) -> list[tuple[Any, str]]:
+def paths(
+    root: Any,
+    name: str,
+    wanted: Callable[[Any], bool],
+    is_leaf: Callable[[Any], bool] = lambda _: False,
+) -> list[tuple[Any, str]]:
     """The leaves that `take` takes, each with a name."""
     found = []
 
@@ -140,7 +145,7 @@ def paths(root: Any, name: str, wanted: Callable[[Any], bool]) -> list[tuple[Any
             found.append((leaf, path))
         return leaf
 
-    transform(root, name, note)
+    transform(root, name, note, is_leaf)
     return found
 
 

@@ -18,7 +18,7 @@ import torch
 from torch.utils.data import dataloader
 
 from tailrace import _tree
-from tailrace._batch import BatchMover, is_only_data
+from tailrace._batch import BatchMover, is_only_data, moves_itself
 from tailrace._prefetch import Feeder, wait_for_stopped_feeders
 from tailrace._small_fields import SmallFields
 from tailrace._streams import choose_device, has_gpu, is_cpu
@@ -114,7 +114,7 @@ def _take(batches: Iterator[Any], mover: BatchMover) -> _Taken:
     if is_shared := not isinstance(batch.data, bytearray):
         batch.data = bytearray(batch.data.numpy())
     if not batch.is_whole:
-        for tensor, _ in _tree.paths(batch.outline, "batch", _is_large):
+        for tensor, _ in _tree.paths(batch.outline, "batch", _is_large, moves_itself):
             _remap(tensor)
     return mover.send(batch), is_shared or not batch.is_whole
 

@@ -287,6 +287,27 @@ def test_a_workers_large_tensors_are_read_from_our_own_mappings(monkeypatch, req
     assert [mapping() for mapping in mappings] == [None] * (9 * (strategy == "file_descriptor"))
 
 
+@dataclasses.dataclass
+class Scene:
+    """Only its own `.to` knows which of its fields there are, and which lead back to it."""
+
+    image: object
+    root: object = None
+    cache: object = dataclasses.field(init=False)
+
+    def to(self, device):
+        return Scene(self.image.to(device, copy=True))
+
+
+@pytest.mark.parametrize("holds_itself", [False, True])
+def test_a_workers_object_that_moves_itself_is_not_looked_into(holds_itself):
+    scene = Scene(tensor_of((1 << 19,)))
+    if holds_itself:
+        scene.root, scene.cache = scene, None
+    [found] = delivered(scene, num_workers=1)
+    assert_like_to(found.image, scene.image)
+
+
 def test_a_new_loop_takes_over_the_persistent_workers():
     loader = DataLoader(torch.arange(8.0)[:, None].repeat(1, LARGE), 1, **PERSISTENT)
     earlier = iter(loader)
