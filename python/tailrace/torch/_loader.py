@@ -93,16 +93,19 @@ def _is_large(leaf: Any) -> bool:
     return is_only_data(leaf) and leaf.is_cpu and leaf.nbytes >= _MIN_REMAPPED_BYTES
 
 
-def _remap(tensor: Any) -> None:
+def _remap(tensor: Any, mappings: dict[int, Any]) -> None:
     """Points a worker's tensor at a mapping of our own, of the same shared memory.
 
     PyTorch holds the GIL while it frees that memory, which would stop the training step for longer
-    than the copy took. Python's mappings let go of the GIL.
+    than the copy took. Python's mappings let go of the GIL. Each holds a descriptor, so the views
+    of one storage share theirs through `mappings`.
     """
     storage = tensor.untyped_storage()
     with contextlib.suppress(RuntimeError, OSError):  # it has no descriptor, or we get none
         if (descriptor := storage._get_shared_fd()) >= 0:
-            memory = torch.frombuffer(mmap.mmap(descriptor, storage.nbytes()), dtype=torch.uint8)
+            if descriptor not in mappings:
+                mappings[descriptor] = mmap.mmap(descriptor, storage.nbytes())
+            memory = torch.frombuffer(mappings[descriptor], dtype=torch.uint8)
             layout = tensor.storage_offset(), tensor.shape, tensor.stride()
             tensor.set_(memory.untyped_storage(), *layout)
 
@@ -114,8 +117,9 @@ def _take(batches: Iterator[Any], mover: BatchMover) -> _Taken:
     if is_shared := not isinstance(batch.data, bytearray):
         batch.data = bytearray(batch.data.numpy())
     if not batch.is_whole:
+        mappings: dict[int, Any] = {}
         for tensor, _ in _tree.paths(batch.outline, "batch", _is_large, moves_itself):
-            _remap(tensor)
+            _remap(tensor, mappings)
     return mover.send(batch), is_shared or not batch.is_whole
 
 

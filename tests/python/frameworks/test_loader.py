@@ -284,7 +284,8 @@ def test_a_workers_large_tensors_are_read_from_our_own_mappings(monkeypatch, req
     for *found, reopened in delivered(*[[*views, Reopened(None)]] * 3, num_workers=1):
         for tensor, source in zip([*found, reopened.value], [*views, values], strict=True):
             assert_like_to(tensor, source)
-    assert [mapping() for mapping in mappings] == [None] * (9 * (strategy == "file_descriptor"))
+    # A mapping holds a descriptor, so a batch's views of one storage must share theirs.
+    assert [mapping() for mapping in mappings] == [None] * (3 * (strategy == "file_descriptor"))
 
 
 @dataclasses.dataclass
