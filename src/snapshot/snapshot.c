@@ -97,13 +97,22 @@ static bool is_handed_over(tailrace_snapshot *s, size_t index)
     return handed_over;
 }
 
-/* The call may be waiting for the very chunks that are being written. */
+static bool is_abandoned(tailrace_snapshot *s)
+{
+    pthread_mutex_lock(&s->lock);
+    const bool abandoned = s->abandoned;
+    pthread_mutex_unlock(&s->lock);
+    return abandoned;
+}
+
+/* The call may be waiting for the very chunks that are being written. If it has given up, the wait
+ * fails at once. */
 static tailrace_status take_filled(void *context, tr_section *section, bool must_wait)
 {
     tailrace_snapshot *s = context;
     const size_t index = section->offset / s->chunk_bytes;
-    bool ready = must_wait;
-    if (must_wait)
+    bool ready = must_wait || is_abandoned(s);
+    if (ready)
         TR_TRY(await_chunk(s, index));
     else if (is_handed_over(s, index))
         TR_TRY(tailrace_event_query(s->chunks[index].filled, &ready));

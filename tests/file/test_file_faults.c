@@ -19,7 +19,7 @@ static struct {
     atomic_bool cold;
     atomic_bool foreign; /* another user's, of which mincore says that all is cached */
     atomic_bool refuses_direct;
-    atomic_bool slow, reading; /* a read takes a while, and one is under way */
+    atomic_bool slow, reading; /* a call takes a while, and a read is under way */
     atomic_int error;          /* at FAULT_AT; -1 for the file's end */
     atomic_size_t calls, direct_calls;
 } storage;
@@ -66,6 +66,8 @@ ssize_t __wrap_pread(int fd, void *data, size_t bytes, off_t offset)
 
 ssize_t __wrap_pwrite(int fd, const void *data, size_t bytes, off_t offset)
 {
+    if (storage.slow)
+        sleep_ms(100);
     const ssize_t allowed = allowance(fd, bytes, offset);
     return allowed <= 0 ? allowed : __real_pwrite(fd, data, (size_t)allowed, offset);
 }
@@ -286,6 +288,34 @@ TEST(an_error_keeps_its_path_as_it_was_given)
     assert_string_equal(tr_error_path(), "a\n\xff");
 }
 
+static bool stops_with_a_full_arena(size_t done, size_t count, void *calls_by_then)
+{
+    (void)count;
+    *(size_t *)calls_by_then = storage.calls;
+    return done < 5 * TR_MIB;
+}
+
+/* The arena holds seven chunks, and the one thread writes each with one call. */
+PROCESS_TEST(a_cancelled_snapshot_does_not_write_what_it_holds)
+{
+    setenv("TAILRACE_THREADS", "1", 1);
+    data = random_bytes(BYTES, 1);
+    const tailrace_tensor tensor = {
+        sizeof tensor, "a", TAILRACE_DTYPE_UINT8, .dimensions = 1, .shape = &(size_t){BYTES},
+        .bytes = BYTES};
+    const tailrace_snapshot_source source = {sizeof source, .address = data};
+    size_t calls_by_then = 0;
+    const tailrace_snapshot_options options = {sizeof options, .progress = stops_with_a_full_arena,
+                                               .user = &calls_by_then,
+                                               .host_memory = 4 * TR_MIB - 1};
+    tailrace_snapshot *snapshot;
+    storage.slow = true;
+    assert_fails(tailrace_snapshot_start("s", &tensor, &source, 1, NULL, 0, &options, &snapshot),
+                 TAILRACE_ERROR_CANCELLED, "after");
+    assert_true(storage.calls - calls_by_then < 6);
+    free(data);
+}
+
 #define FAULT_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -294,6 +324,8 @@ int main(void)
 
     enter_scratch_folder();
     const struct CMUnitTest tests[] = {
+        /* Its process must be forked before the library has read its options. */
+        cmocka_unit_test(a_cancelled_snapshot_does_not_write_what_it_holds),
         FAULT_TEST(short_and_interrupted_calls_lose_nothing),
         FAULT_TEST(a_warm_file_is_never_read_directly),
         FAULT_TEST(another_users_file_is_told_cold_from_warm_too),
