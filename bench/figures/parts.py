@@ -30,7 +30,7 @@ feeds = Part("feeds", 75, FEEDS, "--workers 1 --small-steps 2 --resnet-steps 1 -
 
 # The most wanted come first, in case the run is cut off.
 PARTS = [
-    Part("copy", 90, "copy"),
+    Part("copy", 120, "copy"),
     models,
     loaders,
     saves,

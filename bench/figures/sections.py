@@ -287,13 +287,14 @@ def checkpoints(results: Results) -> Tables:
     yield f"A save with `overlap=`, as a share of one training step ({duration(step)}): {cost}."
 
 
-def the_command(results: Results) -> Tables:
+def sort(results: Results) -> Tables:
     def sort_row(title: str, way: str, cold: bool = False) -> list[str]:
         ours = results["sort"](way, cold=cold)
         return [title, with_spread(time, ours), number(ours["share_of_floor"])]
 
+    size = number(results["sort"]("sort")["bytes"] / GIB, " GiB")
     yield table(
-        ["`tailrace sort`", "Time", "Share of the floor"],
+        [f"`tailrace sort` of {size}", "Time", "Share of the floor"],
         [
             sort_row("A cached file", "sort"),
             sort_row("With GPU memory for an eighth of it", "budget"),
@@ -301,6 +302,9 @@ def the_command(results: Results) -> Tables:
             sort_row("From the disk", "sort", cold=True),
         ],
     )
+
+
+def transpose(results: Results) -> Tables:
     race = results["transpose"]
     yield duels(
         duel("Transpose, pageable", race, "auto", "Copy, kernel, copy", "driver", time),
@@ -366,7 +370,8 @@ SECTIONS: dict[str, Callable[[Results], Tables]] = {
         feeding,
         offloading,
         checkpoints,
-        the_command,
+        sort,
+        transpose,
         unchanged_programs,
         the_doctor,
     )

@@ -38,13 +38,13 @@ def test_the_page_and_the_chart_are_those_of_the_recorded_results(tmp_path):
 
 
 def test_a_section_is_measured_alone_and_names_its_machine(tmp_path):
-    done = figures(tmp_path, "--tiny", "the-command")
+    done = figures(tmp_path, "--tiny", "sort", "transpose")
     assert done.returncode == 0, done.stderr
     assert re.findall(r"== (\S+) ended", done.stdout) == ["transpose", "sort"]
     ways = {line.get("way"): line.get("seconds") for line in recorded(tmp_path, "transpose")}
-    row = re.search(r"\| Transpose, pageable .* \| ([\d.]+) \|", section(tmp_path, "the-command"))
+    row = re.search(r"\| Transpose, pageable .* \| ([\d.]+) \|", section(tmp_path, "transpose"))
     assert float(row[1]) == pytest.approx(ways["driver"] / ways["auto"], rel=0.03, abs=0.006)
-    assert "| The best bands by hand | not measured |" in section(tmp_path, "the-command")
+    assert "| The best bands by hand | not measured |" in section(tmp_path, "transpose")
     assert "No GPU" in section(tmp_path, "machine")
     assert section(tmp_path, "copies") == section(SOURCE / "docs", "copies")
 
@@ -64,9 +64,9 @@ def test_a_failure_is_named_leaves_no_old_figure_and_stops_nothing_else(tmp_path
     command.parent.mkdir()
     command.write_text(f'#!/bin/sh\n[ "$3" != transpose ] && exec "{BUILD}/bin/tailrace" "$@"\n')
     command.chmod(0o755)
-    done = figures(tmp_path, "--tiny", "the-command", build=tmp_path)
+    done = figures(tmp_path, "--tiny", "sort", "transpose", build=tmp_path)
     assert (done.returncode, done.stderr) == (1, "transpose failed\n")
-    text = section(tmp_path, "the-command")
+    text = section(tmp_path, "transpose")
     assert "The benchmark `transpose` failed." in text
     assert "| Transpose, pageable | not measured |" in text
-    assert re.search(r"\| A cached file \| \d", text)
+    assert re.search(r"\| A cached file \| \d", section(tmp_path, "sort"))
