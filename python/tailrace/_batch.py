@@ -37,15 +37,15 @@ def _is_numeric_array(leaf: Any) -> bool:
     return not isinstance(leaf, bytes) and is_array(leaf)
 
 
-def is_only_data(leaf: Any) -> bool:
+def _is_only_data(leaf: Any) -> bool:
     """Whether it is one of PyTorch's tensors that means no more than its elements."""
     is_tensor = type(leaf) is sys.modules["torch"].Tensor
     return is_tensor and is_plain_tensor(leaf) and not leaf.requires_grad
 
 
-def moves_itself(node: Any) -> bool:
+def _moves_itself(node: Any) -> bool:
     if framework_of(node) == "torch":
-        return not is_only_data(node)
+        return not _is_only_data(node)
     if isinstance(node, type) or not callable(getattr(type(node), "to", None)) or is_array(node):
         return False
     # The `.to` of these only moves their tensors, which one job does faster.
@@ -73,9 +73,12 @@ class BatchMover:
             if has_gpu() and torch.cuda.is_initialized():
                 self._users_stream = torch.cuda.current_stream(device)
 
-    def send(self, batch: Any) -> Callable[[], Any]:
+    def send(
+        self, batch: Any, prepare: Callable[[Any], None] = lambda _: None
+    ) -> Callable[[], Any]:
         """Copies the batch, whose memory may then be reused. It may be `SmallFields` already.
 
+        `prepare` first gets each of PyTorch's tensors that is to be copied and is no `Field` yet.
         Call the result on the thread that uses the batch, to get it.
         """
         if self._framework not in (None, "torch"):
@@ -87,8 +90,8 @@ class BatchMover:
             if fields.is_whole:
                 return lambda: filled(fields.outline, self._uploader.upload(fields))
             batch, fields.outline = fields.outline, None  # the result must hold no source
-        take_out = functools.partial(self._take_out, fields)
-        finish = self._send_arrays(_tree.transform(batch, "batch", take_out, moves_itself))
+        take_out = functools.partial(self._take_out, fields, prepare)
+        finish = self._send_arrays(_tree.transform(batch, "batch", take_out, _moves_itself))
 
         def put_back() -> Any:
             tensors = self._uploader.upload(fields) if fields else []
@@ -109,11 +112,16 @@ class BatchMover:
         framework = self._framework or framework_of(array)
         return Maker(framework, "device", device, ahead=True, strides=strides)
 
-    def _take_out(self, fields: SmallFields | None, leaf: Any, path: str) -> Any:
+    def _take_out(
+        self, fields: SmallFields | None, prepare: Callable[[Any], None], leaf: Any, path: str
+    ) -> Any:
         """Puts a stand-in for what the job is not to copy."""
-        if moves_itself(leaf):
+        if _moves_itself(leaf):
             return self._move_by_its_own_to(leaf, path)
-        return fields.take(leaf) if fields and framework_of(leaf) == "torch" else leaf
+        if not (fields and framework_of(leaf) == "torch"):
+            return leaf
+        prepare(leaf)
+        return fields.take(leaf)
 
     def _move_by_its_own_to(self, leaf: Any, path: str) -> _Moved:
         with contextlib.ExitStack() as scope:

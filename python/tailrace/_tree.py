@@ -131,12 +131,7 @@ def take(node: Any, wanted: Callable[[Any], bool], taken: list[Any]) -> Filler |
     return fill
 
 
-def paths(
-    root: Any,
-    name: str,
-    wanted: Callable[[Any], bool],
-    is_leaf: Callable[[Any], bool] = lambda _: False,
-) -> list[tuple[Any, str]]:
+def paths(root: Any, name: str, wanted: Callable[[Any], bool]) -> list[tuple[Any, str]]:
     """The leaves that `take` takes, each with a name."""
     found = []
 
@@ -145,7 +140,7 @@ def paths(
             found.append((leaf, path))
         return leaf
 
-    transform(root, name, note, is_leaf)
+    transform(root, name, note)
     return found
 
 

@@ -17,8 +17,7 @@ from typing import Any, TypeVar
 import torch
 from torch.utils.data import dataloader
 
-from tailrace import _tree
-from tailrace._batch import BatchMover, is_only_data, moves_itself
+from tailrace._batch import BatchMover
 from tailrace._prefetch import Feeder, wait_for_stopped_feeders
 from tailrace._small_fields import SmallFields
 from tailrace._streams import choose_device, has_gpu, is_cpu
@@ -89,17 +88,15 @@ class _Workers(dataloader._MultiProcessingDataLoaderIter):
             raise
 
 
-def _is_large(leaf: Any) -> bool:
-    return is_only_data(leaf) and leaf.is_cpu and leaf.nbytes >= _MIN_REMAPPED_BYTES
-
-
-def _remap(tensor: Any, mappings: dict[int, Any]) -> None:
-    """Points a worker's tensor at a mapping of our own, of the same shared memory.
+def _remap(mappings: dict[int, Any], tensor: Any) -> None:
+    """Points a worker's large tensor at a mapping of our own, of the same shared memory.
 
     PyTorch holds the GIL while it frees that memory, which would stop the training step for longer
     than the copy took. Python's mappings let go of the GIL. Each holds a descriptor, so the views
     of one storage share theirs through `mappings`.
     """
+    if not tensor.is_cpu or tensor.nbytes < _MIN_REMAPPED_BYTES:
+        return
     storage = tensor.untyped_storage()
     with contextlib.suppress(RuntimeError, OSError):  # it has no descriptor, or we get none
         if (descriptor := storage._get_shared_fd()) >= 0:
@@ -116,11 +113,7 @@ def _take(batches: Iterator[Any], mover: BatchMover) -> _Taken:
         return mover.send(batch), False
     if is_shared := not isinstance(batch.data, bytearray):
         batch.data = bytearray(batch.data.numpy())
-    if not batch.is_whole:
-        mappings: dict[int, Any] = {}
-        for tensor, _ in _tree.paths(batch.outline, "batch", _is_large, moves_itself):
-            _remap(tensor, mappings)
-    return mover.send(batch), is_shared or not batch.is_whole
+    return mover.send(batch, functools.partial(_remap, {})), is_shared or not batch.is_whole
 
 
 class _Pass(Iterator[Any]):
