@@ -89,32 +89,19 @@ static tailrace_status await_chunk(tailrace_snapshot *s, size_t index)
     return overlapping ? tailrace_async_wait(overlapping, -1) : TAILRACE_OK;
 }
 
-static bool is_handed_over(tailrace_snapshot *s, size_t index)
-{
-    pthread_mutex_lock(&s->lock);
-    const bool handed_over = index < s->handed_over;
-    pthread_mutex_unlock(&s->lock);
-    return handed_over;
-}
-
-static bool is_abandoned(tailrace_snapshot *s)
-{
-    pthread_mutex_lock(&s->lock);
-    const bool abandoned = s->abandoned;
-    pthread_mutex_unlock(&s->lock);
-    return abandoned;
-}
-
 /* The call may be waiting for the very chunks that are being written. If it has given up, the wait
  * fails at once. */
 static tailrace_status take_filled(void *context, tr_section *section, bool must_wait)
 {
     tailrace_snapshot *s = context;
     const size_t index = section->offset / s->chunk_bytes;
-    bool ready = must_wait || is_abandoned(s);
+    pthread_mutex_lock(&s->lock);
+    const bool handed_over = index < s->handed_over;
+    bool ready = must_wait || s->abandoned;
+    pthread_mutex_unlock(&s->lock);
     if (ready)
         TR_TRY(await_chunk(s, index));
-    else if (is_handed_over(s, index))
+    else if (handed_over)
         TR_TRY(tailrace_event_query(s->chunks[index].filled, &ready));
     if (ready)
         *section = section_of(s, index);
