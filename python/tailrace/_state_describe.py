@@ -34,6 +34,7 @@ _PLAIN: dict[type, Any] = {
     float: float.__float__,
     complex: complex.__pos__,
     bytes: lambda value: memoryview(value).tobytes(),
+    bytearray: lambda value: bytearray(memoryview(value)),
 }
 
 # The path of the container, a format for that and the key, and the key. None is the whole state.

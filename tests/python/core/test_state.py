@@ -139,7 +139,8 @@ def test_out_keeps_the_classes_of_a_live_state():
 
 
 def test_a_subclass_comes_back_as_its_built_in_type():
-    plain = ["2.1", 3, 0.5, 1j, b"b", [1], (2,), {3}, frozenset({4}), {5: 6}, OrderedDict(a=7)]
+    plain = ["2.1", 3, 0.5, 1j, b"b", bytearray(b"c")]
+    plain += [[1], (2,), {3}, frozenset({4}), {5: 6}, OrderedDict(a=7)]
     state = [type("Odd", (type(x),), {"__str__": lambda _: "odd"})(x) for x in plain]
     state += [enum.IntEnum("E", "a").a, enum.Enum("E", {"a": "b"}, type=str).a, np.str_("c")]
     state += [defaultdict(lambda: 1, a=2), defaultdict(None, a=3), types.MappingProxyType({1: 2})]
