@@ -24,7 +24,7 @@ from tailrace._frameworks import Maker, check_framework, current_stream
 from tailrace._load import Path, open_tensors
 from tailrace._memory import bytes_in, positive
 from tailrace._protocols import framework_of, view_of
-from tailrace._save import check_suffix, describe
+from tailrace._save import check_name, describe
 from tailrace._stored import Stored, read_parts
 from tailrace._streams import Stream, choose_device, has_gpu
 from tailrace._view import View, dense_strides
@@ -111,7 +111,7 @@ def _source(thing: Any, name: str, files: contextlib.ExitStack) -> _End:
 def _check_output_paths(paths: list[tuple[Path, str]]) -> None:
     seen: dict[bytes, str] = {}
     for path, name in paths:
-        check_suffix(path, npy=True)
+        check_name(path, npy=True)
         earlier = seen.setdefault(os.path.realpath(os.fsencode(path)), name)
         if earlier != name:
             raise InvalidArgumentError(

@@ -32,15 +32,17 @@ def describe(name: str, view: View, fortran: bool | None = None) -> "_native.Ten
     return name, type_name, descr, shape, fortran, view.nbytes, view.address
 
 
-def check_suffix(path: Path, npy: bool) -> None:
+def check_name(path: Path, npy: bool, other_formats: tuple[str, ...] = ()) -> None:
     """Refuses to write a file whose name promises another format."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"the first argument is the file's path, not a {type(path).__name__}")
     name = os.fsdecode(path)
     lower = name.lower()
     if npy and lower.endswith(".safetensors"):
         raise InvalidArgumentError(f"{name} would hold a dict of arrays, not one array")
     if not npy and lower.endswith(".npy"):
         raise InvalidArgumentError(f"{name} would hold one array, not a dict of them")
-    if lower.endswith((".npz", ".pt", ".pth")):
+    if lower.endswith((".npz", ".pt", ".pth", *other_formats)):
         raise InvalidArgumentError(
             f"{name} is named for a format that is not written: "
             f"end the name in {'.npy' if npy else '.safetensors'}"
@@ -99,7 +101,7 @@ def save(
     npy = not isinstance(data, Mapping) and (
         not is_container(data) or os.fsdecode(path).lower().endswith(".npy")
     )
-    check_suffix(path, npy)
+    check_name(path, npy)
     if npy and metadata:
         raise InvalidArgumentError("a .npy file has no metadata")
     handle = handle_of(stream)

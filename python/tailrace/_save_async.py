@@ -11,10 +11,13 @@ from tailrace import _native
 from tailrace._dtypes import FLOAT4_PAIR
 from tailrace._load import Path
 from tailrace._memory import bytes_in
-from tailrace._save import Contents, check_suffix, describe
+from tailrace._save import Contents, check_name, describe
 from tailrace._saving import Saving, report_failures
 from tailrace._state import is_container
 from tailrace._streams import Stream, handle_of
+
+# `save` has always taken these names, and so has to go on taking them.
+_OTHER_CHECKPOINTS = (".bin", ".ckpt", ".h5", ".pickle", ".pkl", ".tar")
 
 
 class Save:
@@ -121,9 +124,9 @@ def save_async(
     memory is pinned as far as the budget allows, and is kept for the next save. `trim` gives back
     the pinned part, and the system takes the rest when it needs it.
     """
+    check_name(path, False, _OTHER_CHECKPOINTS)
     if not is_container(data):
         raise TypeError(f"save_async takes a dict or a nested state, not {type(data).__name__}")
-    check_suffix(path, False)
     budget, optimizers, handle = size_of(host_memory), _optimizers(overlap), handle_of(stream)
     report_failures()
     views, pairs = Contents.of(data, metadata, handle)

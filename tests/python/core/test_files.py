@@ -174,6 +174,7 @@ def test_bad_files_are_refused(model, no_leak):
         ("a.safetensors", {"a": object()}, TypeError, r"data\['a'\]"),
         ("a.safetensors", {"a": np.zeros(1, "U3")}, ValueError, "safetensors"),
         ("a.npy", np.zeros(1, object), TypeError, "objects"),
+        ({"a": np.zeros(1)}, "a.safetensors", TypeError, "first argument is the file's path"),
         ("no/a.npy", np.zeros(1), FileNotFoundError, "no/a.npy"),
     ],
 )

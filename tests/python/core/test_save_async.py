@@ -33,6 +33,19 @@ def test_the_file_has_the_values_of_the_call(host_memory, no_leak):
         assert_same(loaded[name], expected)
 
 
+@pytest.mark.parametrize("name", ["a.pt", "pytorch_model.bin", "last.CKPT", "best.pth.tar"])
+def test_a_checkpoint_of_another_format_is_not_replaced(name):
+    Path(name).write_bytes(b"PyTorch's")
+    with pytest.raises(ValueError, match=r"end the name in \.safetensors"):
+        tailrace.save_async(name, {"a": noise(4)})
+    assert Path(name).read_bytes() == b"PyTorch's"
+
+
+def test_the_order_of_torch_save_is_refused():
+    with pytest.raises(TypeError, match="first argument is the file's path, not a dict"):
+        tailrace.save_async({"a": noise(4)}, "a.safetensors")
+
+
 def test_later_work_of_the_arrays_stream_follows_the_capture(driver):
     values = noise(MIB)
     device, stream = tailrace.to_device(values), driver.stream()
