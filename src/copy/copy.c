@@ -3,8 +3,6 @@
 
 #include "backend/stream.h"
 #include "base/error.h"
-#include "base/log.h"
-#include "base/options.h"
 #include "base/thread.h"
 #include "copy/by_driver.h"
 #include "copy/half.h"
@@ -196,10 +194,6 @@ static tailrace_status follow_plan(const tr_copy_call *call, tr_copy_plan *plan,
 {
     const tr_copy *copy = &call->copy;
     size_t bytes = tr_extent_bytes(copy->extent);
-    if (tr_options_get()->log >= TR_LOG_DEBUG)
-        tr_log(TR_LOG_DEBUG, "%zu bytes from %p to %p: %s", bytes, (void *)copy->src.start,
-               (void *)copy->dst.start, tr_plan_describe(plan).text);
-
     if (plan->threads > 0 && tr_extent_is_flat(copy->extent) &&
         call->dst.space == TR_SPACE_PAGEABLE)
         tr_pages_prepare(copy->dst.start, bytes);

@@ -3,8 +3,10 @@
 #include <stdatomic.h>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/process.h"
 #include "base/sized.h"
+#include "engine/plan.h"
 
 static const struct {
     const char *name;
@@ -49,6 +51,10 @@ const char *tr_route_reason(tailrace_route route)
 
 void tr_route_add(tailrace_route route, size_t bytes)
 {
+    /* Small copies may come by the million, and on a stack with no room for a message. */
+    if (bytes >= TR_PLAN_MIN_STAGED)
+        tr_log(TR_LOG_DEBUG, "%zu bytes took the route %s: %s", bytes, routes[route].name,
+               routes[route].reason);
     counter *count = counter_of(route);
     atomic_fetch_add_explicit(&count->copies, 1, memory_order_relaxed);
     atomic_fetch_add_explicit(&count->bytes, bytes, memory_order_relaxed);

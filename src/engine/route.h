@@ -15,6 +15,7 @@ static inline bool tr_route_is_ours(tailrace_route route)
 
 const char *tr_route_reason(tailrace_route route);
 
+/* Counts a copy, and logs it unless it is small. */
 void tr_route_add(tailrace_route route, size_t bytes);
 
 #endif

@@ -142,7 +142,7 @@ def test_a_report_to_a_standard_stream_follows_what_its_file_has(tmp_path, strea
 def test_ld_preload_alone():
     result = execute(COPIER, LARGE, env={"LD_PRELOAD": str(PRELOAD), "TAILRACE_LOG": "debug"})
     assert result.stdout == "copied\n"
-    assert result.stderr.count("through the ring") == 2
+    assert result.stderr.count("the route staged") == 2
 
 
 def test_another_file_at_the_tallys_path_is_left_alone(tmp_path):

@@ -3,10 +3,11 @@ import collections
 import collections.abc
 import dataclasses
 import mmap
+import re
 
 import numpy as np
 import pytest
-from support import GPU_KINDS, HOST_KINDS, MIB, assert_same, noise
+from support import GPU_KINDS, HOST_KINDS, MIB, assert_same, noise, run_python
 
 import tailrace
 
@@ -240,3 +241,15 @@ def test_nothing_moves_if_any_pair_is_bad():
 def test_bad_options_are_refused(options, error, words):
     with pytest.raises(error, match=words):
         tailrace.to_device(np.ones(3), **options)
+
+
+@pytest.mark.backend
+def test_the_log_names_the_route_of_each_large_copy():
+    program = """
+        os.dup2(1, 2)
+        for size in 1 << 10, 2 << 20:
+            tailrace.to_host(tailrace.to_device(np.ones(size, np.uint8)))
+    """
+    log = run_python(program, TAILRACE_LOG="debug", TAILRACE_THREADS="1")
+    route = "one-thread" if tailrace.has_gpu() else "host"
+    assert re.findall(r"(\d+) bytes took the route ([\w-]+)", log) == [("2097152", route)] * 2
