@@ -173,8 +173,10 @@ static bool examine_all(reports *out, char *const *paths, size_t count, bool kee
         if (!keep_order && out->count > 1)
             qsort(diagnoses, out->count, sizeof *diagnoses, compare_losses);
         report(out, diagnoses);
-        well = (!out->page || tr_page_commit(out->page)) && well;
     }
+    /* An empty page would take the place of an earlier run's. */
+    if (out->page && out->count > 0)
+        well = tr_page_commit(out->page) && well;
     for (size_t i = 0; i < out->count; i++) {
         tr_diagnosis_free(&diagnoses[i]);
         tr_trace_free(&traces[i]);

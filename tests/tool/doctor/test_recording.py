@@ -147,6 +147,14 @@ def test_a_page_that_cannot_be_written_is_refused_before_the_command_runs():
     )
 
 
+@needs_recorder
+@pytest.mark.parametrize(("command", "status"), [("true", 0), ("false", 1)])
+def test_a_run_with_no_trace_leaves_the_last_page(command, status):
+    Path("page.html").write_text("the last run's")
+    assert run("doctor", "--html", "page.html", "--", command).returncode == status
+    assert Path("page.html").read_text() == "the last run's"
+
+
 PAGEABLE_UPLOADS = """
 import ctypes as c
 cuda, context, device = c.CDLL("libcuda.so.1"), c.c_void_p(), c.c_void_p()
