@@ -98,12 +98,20 @@ def parts_of(section: str) -> set[str]:
 
 
 def write_machines(results: Results) -> list[str]:
-    machines: dict[str, list[str]] = {}
-    for part, run in results.runs.items():
-        machines.setdefault(f"**{run['machine']}**, {run['details']}", []).append(part)
-    if len(machines) == 1:
-        return [f"Measured on: {machine}." for machine in machines]
-    return [f"Measured on: {machine} ({', '.join(parts)})." for machine, parts in machines.items()]
+    """The first part's machine, and then what was different for later ones."""
+    facts = {
+        part: [f"**{run['machine']}**", *run["details"].split(", ")]
+        for part, run in results.runs.items()
+    }
+    usual = next(iter(facts.values()), [])
+    others: dict[str, list[str]] = {}
+    for part, own in facts.items():
+        if different := [fact for fact in own if fact not in usual]:
+            others.setdefault(", ".join(different), []).append(f"`{part}`")
+    return [
+        *([f"Measured on: {', '.join(usual)}."] if usual else []),
+        *(f"{', '.join(parts)} ran with {different}." for different, parts in others.items()),
+    ]
 
 
 def write_section(section: str, results: Results) -> list[str]:

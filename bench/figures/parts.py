@@ -19,13 +19,13 @@ def on_four_cores(part: Part, command: str | None = None) -> Part:
 MODELS = "model_race.py --rounds 3"
 LOADERS = "speed.py --mib 2480 --rounds 3 --race load"
 OFFLOAD = "offload_race.py --rounds 5"
-SAVES = "checkpoint_race.py --folder {folder} --rounds 3 --stock-rounds 1 --disk-rounds 1"
+SAVES = "checkpoint_race.py --folder {folder} --rounds 3 --stock-rounds 3 --disk-rounds 1"
 FEEDS = "feed_race.py --rounds 3 --resnet-steps 10"
 
 models = Part("models", 120, MODELS, "--layers 2 --width 192")
 loaders = Part("loaders", 150, f"{LOADERS} --race slices --race pt --race many", "--mib 8")
 offload = Part("offload", 120, OFFLOAD, "--layers 8 --width 128")
-saves = Part("saves", 240, SAVES, "--size 16M")
+saves = Part("saves", 330, SAVES, "--size 16M")
 feeds = Part("feeds", 75, FEEDS, "--workers 1 --small-steps 2 --resnet-steps 1 --images 2")
 
 # The most wanted come first, in case the run is cut off.
@@ -42,12 +42,12 @@ PARTS = [
         command=f"{SAVES} stager",
         environment=(("TAILRACE_PINNED_MAX", "256M"),),
     ),
-    Part("small", 45, "small_race.py --rounds 7", "--shrink 64"),
+    Part("small", 45, "small_race.py --rounds 15", "--shrink 64"),
     Part("pack", 60, "pack"),
     Part("run", 50, "run_race.py --tailrace {tailrace}", "--task small"),
     on_four_cores(models, f"{MODELS} --race from_pretrained"),
     on_four_cores(offload, f"{OFFLOAD} --only from_pretrained"),
-    on_four_cores(saves, f"{SAVES} stall"),
+    on_four_cores(saves, f"{SAVES} --stock-rounds 1 stall"),
     on_four_cores(feeds, f"{FEEDS} small"),
     Part("transpose", 25, "transpose"),
     Part("memory", 30, "memory"),

@@ -42,7 +42,7 @@ def jobs(results: Results, on_four_cores: bool = False) -> list[Duel]:
         duel("Run one that does not fit", offload, "tailrace", "accelerate", "accelerate", time),
         duel("Pause to checkpoint", save, "save_async", "`dcp.async_save`", "dcp.async_save", time),
         duel("Copy 1 GiB to the GPU", copy, "tailrace", "`cudaMemcpy`", "driver", time),
-        feeding_duel("Feed a small model", feed(race="22 small fields, 4 workers")),
+        feeding_duel("Feed from 4 workers", feed(race="22 small fields, 4 workers")),
     ]
     if not on_four_cores:
         rows.append(feeding_duel("Feed ResNet-50", feed(race="ResNet-50*")))
@@ -270,10 +270,12 @@ def checkpoints(results: Results) -> Tables:
         return duel(task, results[part](race=race), ours, rival[0], rival[1], time)
 
     link, disk = ("A pinned copy", "the link"), ("The best direct writes", "direct writes*")
+    first_stock = "The first `dcp.async_save`", "the first dcp.async_save"
     stager = "stager", "Stager.stage", "`DefaultStager`, pinned", "DefaultStager.stage, pinned"
     yield duels(
         row("The stall of `save_async`", "stall", "save_async", *link),
         row("The same, the first time", "stall", "the first save_async", *link),
+        row("The same", "stall", "the first save_async", *first_stock),
         row("`save`, not flushed", "save", "save", "`torch.save`", "torch.save"),
         row("`save(durable=True)`", "durable", "save, durable", *disk),
         row("`save_async`, until durable", "durable", "save_async, until durable", *disk),

@@ -120,7 +120,7 @@ class Races:
                 self.check(tailrace.load(self.path))
             self.path.unlink()
         stock = []
-        for _ in range(self.stock_rounds):
+        for _ in range(1 + self.stock_rounds):
             writer = dcp.FileSystemWriter(self.stock, sync_files=False)
             seconds, future = timed(lambda: dcp.async_save(self.state, storage_writer=writer))  # noqa: B023
             stock.append(seconds)
@@ -128,12 +128,13 @@ class Races:
         ours = statistics.median(stalls[1:])
         self.show("the link", self.links)
         self.show("the first save_async", stalls[:1])
-        self.show("dcp.async_save", stock)
+        self.show("the first dcp.async_save", stock[:1])
+        self.show("dcp.async_save", stock[1:])
         self.show(
             "save_async",
             stalls[1:],
             ("share of the pinned rate", self.link / ours),
-            ("times dcp.async_save", statistics.median(stock) / ours),
+            ("times dcp.async_save", statistics.median(stock[1:]) / ours),
         )
 
     def overlap(self) -> None:
@@ -201,8 +202,8 @@ class Races:
     def save(self) -> None:
         ours = self.to_new_name(lambda: tailrace.save(self.path, self.state), 1 + self.rounds)
         stock = self.to_new_name(
-            lambda: torch.save(self.state, self.path), self.stock_rounds, False
-        )
+            lambda: torch.save(self.state, self.path), 1 + self.stock_rounds, False
+        )[1:]
         self.show("torch.save", stock)
         self.show("the first save", ours[:1])
         ratio = statistics.median(stock) / statistics.median(ours[1:])
@@ -251,7 +252,7 @@ class Races:
             self.check(self.state, expected)
             return seconds
 
-        stock = [turn(dcp.FileSystemReader) for _ in range(self.stock_rounds)]
+        stock = [turn(dcp.FileSystemReader) for _ in range(1 + self.stock_rounds)][1:]
         ours = [turn(tailrace.torch.Reader) for _ in range(1 + self.rounds)]
         shutil.rmtree(self.stock)  # or the system would write it to the disk during another race
         self.show("dcp.load", stock)
