@@ -124,12 +124,8 @@ def write_section(section: str, results: Results) -> list[str]:
 
 
 def save(results: Results, folder: Path | None) -> None:
-    """A section that has no raw results keeps its text."""
-
     def rewrite(marked: re.Match[str]) -> str:
         name = marked[2]
-        if name != "machine" and not parts_of(name) & results.runs.keys():
-            return marked[0]
         blocks = write_machines(results) if name == "machine" else write_section(name, results)
         return marked[1] + "".join(f"\n{block}\n" for block in blocks) + "\n" + marked[3]
 
